@@ -80,7 +80,7 @@ def test_a_tar_that_ends_between_members_is_an_error(write):
 @pytest.mark.parametrize(
     ("limit", "name", "content", "message"),
     [
-        ("FILE_BYTES", "a.json", " " * 99 + "{}", "limit of .* for one file"),
+        ("FILE_BYTES", "a.json", " " * 99_999 + "{}", "limit of .* for one file"),
         ("FILE_BYTES", "a.json.gz", gzip.compress(b" " * 999), "limit of .* for one file"),
         ("UNPACKED_BYTES", "a.zip", zipped({"a.md": "x" * 99}), "unpacks to more than"),
         ("UNPACKED_BYTES", "a.tgz", tarred({"a.md": "x" * 99}), "unpacks to more than"),

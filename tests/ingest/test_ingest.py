@@ -14,7 +14,7 @@ from ingest.logs import assert_same, study_record, values
 import webmcp_stats as ws
 from webmcp_stats.cli import main
 from webmcp_stats.dataset import store as store_module
-from webmcp_stats.readers.pipeline import assembly, batches, reading
+from webmcp_stats.readers.pipeline import assembly, opening
 
 
 @pytest.fixture
@@ -30,15 +30,15 @@ def folder(write, tmp_path):
 @pytest.fixture
 def opened(monkeypatch):
     """The paths of the files that are read."""
-    paths, read = [], reading.read_bytes
-    monkeypatch.setattr(reading, "read_bytes", lambda file: paths.append(file.path) or read(file))
+    paths, read = [], opening.read_bytes
+    monkeypatch.setattr(opening, "read_bytes", lambda file: paths.append(file.path) or read(file))
     return paths
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Make a few files take the way of very many: several batches, on disk, in several row groups."""
-    monkeypatch.setattr(batches, "_BATCH_FILES", 2)
+    monkeypatch.setattr(opening, "BATCH_FILES", 2)
     monkeypatch.setattr(assembly, "_MEMORY_BYTES", 0)
     monkeypatch.setattr(store_module, "_ROW_GROUP_BYTES", 20_000)
 

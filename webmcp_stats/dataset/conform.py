@@ -106,9 +106,8 @@ def typed(values: Values, kind: Kind, decimal_mark: DecimalMark = "probably .") 
 def _cast(values: Values, kind: Kind, decimal_mark: DecimalMark) -> Values | None:
     array = values
     if isinstance(values, list) and kind == "text":
-        is_plain = set(map(type, values)) <= {str, type(None)}
-        array = pa.array(values if is_plain else spelling.as_texts(values), TEXT)
-    elif isinstance(values, list):
+        return pa.array(spelling.as_texts(values), TEXT)
+    if isinstance(values, list):
         array = pa.array(values, from_pandas=True)
     source, target = array.type, ARROW_TYPES[kind]
     is_text = source in (TEXT, pa.string())

@@ -169,8 +169,7 @@ class Dataset:
         2
         """
         with writing(path) as writer:
-            for table in TABLES:
-                writer.write(table, *self._arrow(table))
+            writer.write({table: self._arrow(table) for table in TABLES})
         if isinstance(self._backing, Store) and self._backing.folder == writer.destination:
             self._backing = Store(writer.destination)
 

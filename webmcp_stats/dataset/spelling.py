@@ -1,11 +1,12 @@
 """Numbers, verdicts and times as people write them. Each parser raises ValueError with the fix."""
 
-import json
 import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
+
+import msgspec
 
 # "1,234" and "1.234" are refused unless the mark is proved, or is the probable one and the value no count.
 DecimalMark = Literal[".", ",", "probably .", "probably ,", "unknown"]
@@ -26,7 +27,7 @@ _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}(?!\d)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+_JSON = msgspec.json.Encoder(enc_hook=str)
 
 
 def as_text(value: Any) -> str | None:
@@ -35,18 +36,15 @@ def as_text(value: Any) -> str | None:
         return value
     if isinstance(value, float):
         return None if math.isnan(value) else repr(value).removesuffix(".0")
-    return value.isoformat() if isinstance(value, date) else _encode(value)
+    return value.isoformat() if isinstance(value, date) else _JSON.encode(value).decode()
 
 
-def as_texts(values: list[Any]) -> list[str | None]:
-    """`as_text` of each. Objects are encoded in one call, since starting the encoder is most of its cost."""
-    nested = [value for value in values if type(value) is dict]
-    texts = _encode([item for value in nested for item in (value, "\0")])[1:].split(',"\\u0000",')
-    if not nested or len(texts) != len(nested):  # one of them holds the separator
-        return [as_text(value) for value in values]
-    texts[-1] = texts[-1].removesuffix(',"\\u0000"]')
-    take = iter(texts).__next__
-    return [take() if type(value) is dict else as_text(value) for value in values]
+def as_texts(values: list[Any]) -> list[Any]:
+    """`as_text` of each, as text or in UTF-8."""
+    types = set(map(type, values))
+    if types == {dict}:
+        return _JSON.encode_lines(values).splitlines()
+    return values if types <= {str, type(None)} else list(map(as_text, values))
 
 
 def _bare(text: str) -> str:

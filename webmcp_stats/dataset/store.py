@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -170,7 +171,12 @@ class Writer:
         self.scratch = folder.parent
         self.entries: dict[str, dict[str, Any]] = {}
 
-    def write(self, table: str, schema: pa.Schema, chunks: Iterable[pa.Table]) -> None:
+    def write(self, tables: Mapping[str, tuple[pa.Schema, Iterable[pa.Table]]]) -> None:
+        """Write two at a time: Arrow uses one core for each."""
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(lambda table: self._write(table, *tables[table]), tables))
+
+    def _write(self, table: str, schema: pa.Schema, chunks: Iterable[pa.Table]) -> None:
         short = [name for name in schema.names if name not in _LONG_TEXT]
         options = {"use_dictionary": True, "write_statistics": short, "write_page_checksum": True}
         rows = 0

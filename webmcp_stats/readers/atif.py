@@ -27,7 +27,7 @@ def companion(file: File, name: str) -> Record | None:
     """The object in another file of the run, if that file is there."""
     other = dict(file.companions).get(name)
     try:
-        return other and next(iter(json_records(unzipped(read_bytes(other)), name)), {})
+        return None if other is None else next(iter(json_records(unzipped(read_bytes(other)), name)), {})
     except DataError as error:
         raise DataError(f"{name}: {error}") from None
 

@@ -36,7 +36,7 @@ def _payloads(page: Record) -> Iterator[Record]:
 
 def _read(records: Records, file: File) -> Iterator[Row]:
     # Every capture has the same file name, so its folder tells them apart.
-    condition = file.condition_of_one({}) if file.name == FILE_NAME else None
+    condition = file.condition_of_one() if file.name == FILE_NAME else None
     for record in records:
         if (count(record, "version") or VERSION) > VERSION:
             raise DataError("it was written by a newer webmcp-stats. Upgrade to read it.")

@@ -15,13 +15,13 @@ from webmcp_stats.dataset import Dataset
 from webmcp_stats.dataset.store import STAMPS, Store, writing
 from webmcp_stats.errors import check_choice
 from webmcp_stats.readers import table
-from webmcp_stats.readers.files.discovery import Tables, discover
+from webmcp_stats.readers.files.discovery import discover
+from webmcp_stats.readers.files.listing import Tables
 from webmcp_stats.readers.names import checked_columns
 from webmcp_stats.readers.pipeline.assembly import Assembly
-from webmcp_stats.readers.pipeline.batches import parts
-from webmcp_stats.readers.pipeline.part import ROW_TABLES
-from webmcp_stats.readers.pipeline.reading import Options
+from webmcp_stats.readers.pipeline.part import ROW_TABLES, Options
 from webmcp_stats.readers.pipeline.reuse import Earlier, stamps_table
+from webmcp_stats.readers.pipeline.schedule import parts
 from webmcp_stats.readers.registry import READERS
 
 _One: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Dataset
@@ -145,9 +145,8 @@ def ingest(
             assembly = Assembly(parts(found, options, executor, earlier), writer.scratch)
             del earlier
             assembly.settle(options.columns, on_error == "skip")
-            for name in ROW_TABLES:
-                writer.write(name, assembly.schemas[name], assembly.chunks(name))
+            writer.write({name: (assembly.schemas[name], assembly.chunks(name)) for name in ROW_TABLES})
             stamps = stamps_table(assembly.sources, assembly.written, found, options)
-            for name, rows in (("sources", assembly.sources_table()), (STAMPS, stamps)):
-                writer.write(name, rows.schema, [rows])
+            sources = assembly.sources_table()
+            writer.write({"sources": (sources.schema, [sources]), STAMPS: (stamps.schema, [stamps])})
     return Dataset._over(Store(writer.destination))

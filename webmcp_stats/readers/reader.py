@@ -9,8 +9,9 @@ from webmcp_stats.readers.files.content import Records, parse_json
 from webmcp_stats.readers.files.file import File
 
 Record: TypeAlias = dict[str, Any]
+Columns: TypeAlias = dict[str, list[Any]]
 
-_FLATTENED_LEVELS = 4
+FLATTENED_LEVELS = 4
 # Parsing every response would take longer than reading the log, and an error stands first or last.
 _ERROR_OPENINGS = ('{"error"', '{"isError"', '{"ok":', '{"success":', '{ "', "{\n")
 _ERROR_ENDINGS = ('"isError":true}', '"isError": true}')
@@ -29,6 +30,13 @@ class Run(NamedTuple):
     calls: Sequence[Record] = ()
     turns: Sequence[Record] = ()
     tools: Sequence[Record] = ()
+
+
+class Runs(NamedTuple):
+    """An attempt for each of some records, by column."""
+
+    fields: Columns
+    inner: Mapping[str, tuple[Columns, list[int]]] = {}  # "calls" and so on, with how many rows each run has
 
 
 class Row(NamedTuple):
@@ -57,6 +65,7 @@ class Reader(NamedTuple):
     read: Callable[[Records, File], Iterable[Item]]
     has_unique_ids: bool = False  # whether a `run_id` that it gives names one run in the whole world
     field_names: Mapping[str, str] = {}  # the file's name for a column, for messages
+    read_columns: Callable[[list[Record]], Runs] | None = None  # for a format in which every record is a run
 
 
 def mapping(record: Record, key: str) -> Record:
@@ -126,7 +135,7 @@ def flattened(record: Record, prefix: str = "", level: int = 1) -> Record:
     for key, value in record.items():
         if isinstance(value, _PLAIN_TYPES):
             flat[prefix + key] = value
-        elif isinstance(value, dict) and level < _FLATTENED_LEVELS:
+        elif isinstance(value, dict) and level < FLATTENED_LEVELS:
             flat.update(flattened(value, f"{prefix}{key}.", level + 1))
         else:
             flat[prefix + key] = spelling.as_text(value)

@@ -15,10 +15,11 @@ from webmcp_stats.readers import (
     webmcp_evals,
     windtunnel,
 )
+from webmcp_stats.readers.reader import Reader
 
 READERS = (
-    capture.READER,
     study_record.READER,
+    capture.READER,
     payload_audit.READER,
     inspect_log.READER,
     webmcp_evals.READER,
@@ -34,3 +35,11 @@ READERS = (
 )
 # Those whose records also come as rows of a CSV file or a spreadsheet.
 TABLE_READERS = (windtunnel.READER, tau_bench.READER)
+
+
+def reader_of(first: object, forced: str | None, readers: tuple[Reader, ...] = READERS) -> Reader | None:
+    """The reader that the user named, or else the one that recognises a file's first record."""
+    for reader in readers:
+        if reader.name == forced if forced else type(first) is dict and reader.recognises(first):
+            return reader
+    return None

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from webmcp_stats.dataset.conform import BadValue, Values, typed
 from webmcp_stats.dataset.spelling import DecimalMark
 from webmcp_stats.errors import DataError
+from webmcp_stats.readers.columnwise import as_cells, keys_in, leaves, types_in
 from webmcp_stats.readers.files.content import Records
 from webmcp_stats.readers.files.file import File
 from webmcp_stats.readers.files.grids import Grid
 from webmcp_stats.readers.names import MISSING, find, folded, look_up, ours, renaming
-from webmcp_stats.readers.reader import Item, Note, NotRuns, Record, Run, call_row, flattened, mapping
+from webmcp_stats.readers.reader import Item, Note, NotRuns, Record, Run, Runs, call_row, flattened, mapping
 from webmcp_stats.schema import TABLES
 
 NAME = "table"
@@ -40,6 +41,7 @@ _SETTINGS = re.compile(r"(.*[._-])?(config|tsconfig|jsconfig|settings|manifest|p
 _LISTS_OF_RUNS = ("runs", "results", "records", "rows", "trials", "samples", "data")
 _LIST_ENDING = re.compile(rf"\.({'|'.join(_LISTS_OF_RUNS)})$")
 _LISTS_OF_REPEATS = ("runs", "trials", "repeats")
+_KIND_FIELDS = ("type", "event", "kind")
 _KINDS_OF_NO_RUN = ("summary", "total", "totals", "config", "header", "meta", "metadata")
 
 
@@ -234,7 +236,7 @@ def _is_run_named_like_settings(layouts: _Layouts, record: Record, stem: str) ->
 
 def _says_it_is_no_run(fields: Record) -> bool:
     """As a line such as {"type": "summary", "tokens": 900} does."""
-    return "task" not in fields and any(fields.get(key) in _KINDS_OF_NO_RUN for key in ("type", "event", "kind"))
+    return "task" not in fields and any(fields.get(key) in _KINDS_OF_NO_RUN for key in _KIND_FIELDS)
 
 
 def _rows_of_frame(document: Record) -> list[Record]:
@@ -277,6 +279,29 @@ def read(records: Records, file: File, columns: Mapping[str, str], is_forced: bo
             yield run
     if others:
         yield Note(f"{others:,} of its records left out, as summaries or for having no field of a run")
+
+
+def read_columns(records: list[Record], columns: Mapping[str, str]) -> Runs:
+    """The runs that `read` would give, where each record is plainly one. Raises `NotRuns` if any may not be."""
+    flat = leaves(records, keys_in(records))
+    names = renaming(flat, columns)
+    fields = {name: flat[theirs] for name, theirs in names.items()}
+    parents = {theirs.partition(".")[0] for theirs in flat if "." in theirs}
+    in_every_record = set(records[0]).intersection(*records) - parents
+    always = {name for name, theirs in names.items() if theirs in in_every_record or None not in flat[theirs]}
+    lists = {name: values for name, values in fields.items() if list in types_in(values)}
+    if (
+        _OUTCOMES.isdisjoint(always)
+        or not always.issuperset(columns)
+        or why_not_runs(dict.fromkeys(fields, False), columns, False)
+        or why_not_runs(dict.fromkeys(fields.keys() - (_IDENTITY - always), False), columns, False)
+        or ("task" not in always and not fields.keys().isdisjoint(_KIND_FIELDS))
+        or "error" in parents
+        or "tool_calls" in lists
+        or any(type(value) is list and dict in types_in(value) for values in lists.values() for value in values)
+    ):
+        raise NotRuns
+    return Runs({name: as_cells(values) for name, values in fields.items()})
 
 
 def is_known_name(name: str, columns: Mapping[str, str]) -> bool:

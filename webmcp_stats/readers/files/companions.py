@@ -16,9 +16,10 @@ _MOST_IN_A_RUN = 200
 
 def with_companions(found: list[File | Other]) -> list[File | Other]:
     """Give each file that may belong with others those others. Their readers decide whether it does."""
-    files = {file.path: file for file in found if isinstance(file, File) and not file.passed_over}
-    if not any("trajectory" in path or "result.json" in path or ".cont-" in path for path in files):
+    paths = "\n".join([file.path for file in found if isinstance(file, File)])
+    if not any(mark in paths for mark in ("trajectory", "result.json", ".cont-")):
         return found
+    files = {file.path: file for file in found if isinstance(file, File) and not file.passed_over}
     families: dict[tuple[str, str], list[File]] = defaultdict(list)
     changed = {}
     for path, file in files.items():
@@ -28,7 +29,7 @@ def with_companions(found: list[File | Other]) -> list[File | Other]:
         if file.name.startswith("trajectory.") if is_in_trial else file.name == "result.json":
             families[folder, "result"].append(file)
         elif is_in_trial and posixpath.join(folder, "config.json") in files:
-            changed[path] = file._replace(passed_over="a working file of a trial")
+            changed[path] = file.but(passed_over="a working file of a trial")
         elif file.kind == "json":
             families[posixpath.dirname(path), re.sub(r"\.(cont|summarization)-.*", "", file.stem)].append(file)
     for (folder, name), family in families.items():
@@ -39,7 +40,7 @@ def with_companions(found: list[File | Other]) -> list[File | Other]:
             near = _on_disk(file) | near if file.is_named else near
             if near:
                 stamp = "|".join([file.stamp, *(f"{name}:{each.stamp}" for name, each in near.items())])
-                changed[file.path] = file._replace(companions=tuple(near.items()), stamp=stamp)
+                changed[file.path] = file.but(companions=tuple(near.items()), stamp=stamp)
     return [changed.get(file.path, file) if isinstance(file, File) else file for file in found]
 
 
@@ -55,5 +56,5 @@ def _on_disk(file: File) -> dict[str, File]:
     near = {}
     for path in sorted(paths):
         name, status = path.relative_to(folder).as_posix(), path.stat()
-        near[name] = File(name, str(path), "json", file.place, status.st_size, stamp_of(status))
+        near[name] = File(name, str(path), "json", file.place, "", status.st_size, stamp_of(status))
     return near

@@ -16,28 +16,30 @@ from webmcp_stats.readers.files.archives import DAMAGE
 from webmcp_stats.readers.files.file import File
 
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_LONG_FILE_BYTES = 8 << 20
+_SHORT_FILE_BYTES, _LONG_FILE_BYTES = 64 << 10, 8 << 20
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 # An escaped backslash, a whole surrogate pair, or (captured) half of one.
 _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 def read_bytes(file: File) -> bytes:
-    limits.check_file_size(file.size)
-    descriptor = os.open(file.location, _OPEN_FLAGS)  # half the system calls of open().read()
+    """Most run files come in one piece, with half the system calls of `open().read()` and without a `stat`."""
+    descriptor = os.open(file.location, _OPEN_FLAGS)
     try:
-        content = os.read(descriptor, file.size + 1)
-        if len(content) != file.size:  # it changed since it was listed, or came in pieces
-            with open(descriptor, "rb", closefd=False) as rest:
-                content += rest.read()
-        return content
+        content = os.read(descriptor, _SHORT_FILE_BYTES)
+        if len(content) < _SHORT_FILE_BYTES and not os.read(descriptor, 1):
+            return content
+        limits.check_file_size(os.fstat(descriptor).st_size)
+        with open(descriptor, "rb", buffering=0, closefd=False) as whole:
+            whole.seek(0)
+            return whole.read()
     finally:
         os.close(descriptor)
 
 
 def unzipped(content: bytes) -> bytes:
     """The content of a gzipped file, and any other file as it is."""
-    if not content.startswith(b"\x1f\x8b"):
+    if content[:2] != b"\x1f\x8b":
         return content
     try:
         # Measure first, keeping nothing, so that a refusal costs no memory.
@@ -55,7 +57,7 @@ def unzipped(content: bytes) -> bytes:
 def parse_json(text: bytes) -> Any:
     """Also takes Python's bare NaN, and the half emoji that JavaScript leaves where it cuts a text."""
     try:
-        return jiter.from_json(text, cache_mode="keys")
+        return jiter.from_json(text)
     except ValueError as error:
         if "surrogate" in str(error) or "hex escape" in str(error):
             mended = _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
@@ -73,7 +75,10 @@ class Records:
         self._items, self._numbers = items, numbers
         self.unit = unit  # empty where the file is one record
         self.number = 0
-        self.first = items[0] if items else None
+        self.first: Any = items[0] if items else None
+
+    def __len__(self) -> int:
+        return len(self._items)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for number, item in self._numbered():
@@ -94,6 +99,10 @@ class _Lines(Records):
         self._content, self._line_count = content, content.count(b"\n")
         super().__init__([], "line")
         self.first = next(self._numbered())[1]
+
+    def __len__(self) -> int:
+        """Counts blank lines too."""
+        return self._line_count + 1
 
     def _numbered(self) -> Iterator[tuple[int, Any]]:
         lines: Iterable[bytes] = io.BytesIO(self._content)

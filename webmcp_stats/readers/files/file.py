@@ -4,10 +4,11 @@ import hashlib
 import os
 import re
 import tarfile
-from collections.abc import Mapping
-from functools import lru_cache
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 _KINDS = {
     **dict.fromkeys(["json", "jsonl", "ndjson"], "json"),
@@ -58,26 +59,37 @@ def sniffed_kind(path: Path) -> str:
     return "json" if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")) else "delimited"
 
 
-class Place(NamedTuple):
+@dataclass(slots=True)
+class Place:
     """Where files lie. All those of one folder share it."""
 
     given_name: str | None  # the condition that the user named
     folders: tuple[str, ...]  # below the source
     home: str  # the nearest telling name from the source's own folder upwards
-    tells_apart: bool  # whether the folders say more than the names of the files in them
     key: str  # the same for one folder, whichever source reaches it
+    tells_apart: bool = False  # whether the folders say more than the names of the files in them
+    telling: tuple[str, ...] = field(init=False)  # those folders that may name a condition
+
+    def __post_init__(self) -> None:
+        folders = self.folders[-2:] if self.folders[-1:] == ("runs",) else self.folders
+        self.telling = tuple(
+            name for name in folders if name.lower() not in GENERIC_NAMES and not _NUMBERED.fullmatch(name)
+        )
 
 
-class File(NamedTuple):
+class File(msgspec.Struct, frozen=True):
     path: str  # as `sources` shows it
     location: str  # on this machine
     kind: str | None
     place: Place
-    size: int = 0
-    stamp: str = ""  # changes when the file does
     passed_over: str = ""  # why it will not be opened
+    size: int = 0  # like the stamp, it may be left out where no store needs it
+    stamp: str = ""  # changes when the file does
     is_named: bool = False  # given by the user, not found in a folder
     companions: "tuple[tuple[str, File], ...]" = ()  # other files of its run, by their path from its folder
+
+    def but(self, **changes: Any) -> "File":
+        return msgspec.structs.replace(self, **changes)
 
     @property
     def name(self) -> str:
@@ -90,28 +102,24 @@ class File(NamedTuple):
     @property
     def full_stamp(self) -> str:
         """Changes with whatever decides the file's rows."""
-        return self.stamp and short_hash(f"{self.stamp}|{self.is_named}|{tuple(self.place)}")
+        place = self.place
+        where = (place.given_name, place.folders, place.home, place.tells_apart, place.key)
+        return self.stamp and short_hash(f"{self.stamp}|{self.is_named}|{where}")
 
     def condition_of_many(self) -> str:
         """The condition for a file of many runs that names none: its folder, or else its own name."""
-        folders = _telling(self.place.folders)
-        return "/".join(folders) if folders and self.place.tells_apart else self.stem
+        return "/".join(self.place.telling) if self.place.telling and self.place.tells_apart else self.stem
 
-    def condition_of_one(self, run: Mapping[str, Any]) -> str:
+    def condition_of_one(self, task: object = None, model: object = None, repeat: object = None) -> str:
         """The condition for a file that is one run: its folder, less the levels that only sort runs."""
-        folders, own = _telling(self.place.folders), (run.get("task"), run.get("model"))
+        folders = self.place.telling
+        if len(folders) == 1 and task != folders[0] != model:
+            return folders[0]
         if len(folders) > 1:
             is_per_run = self.stem.lower() in GENERIC_NAMES and folders[-1] == self.place.folders[-1]
-            if folders[-1] == str(run.get("repeat")) or (is_per_run and str(own[0]) in folders[-1]):
+            if folders[-1] == str(repeat) or (is_per_run and str(task) in folders[-1]):
                 folders = folders[:-1]
-        return "/".join([name for name in folders if name not in own]) or self.place.home
-
-
-@lru_cache(maxsize=256)
-def _telling(folders: tuple[str, ...]) -> tuple[str, ...]:
-    if len(folders) > 1 and folders[-1] == "runs":
-        folders = folders[-2:]
-    return tuple(name for name in folders if name.lower() not in GENERIC_NAMES and not _NUMBERED.fullmatch(name))
+        return "/".join([name for name in folders if name not in (task, model)]) or self.place.home
 
 
 def repeats_named(path: str) -> str:

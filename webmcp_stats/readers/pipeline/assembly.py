@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,8 @@ class Assembly:
             self.sources += part.sources
         self.schemas = {table: _schema(table, schemas[table]) for table in ROW_TABLES}
         self._run_ids = pa.concat_arrays(run_ids)
-        self._counts = np.array([source.counts for source in self.sources], np.intp).reshape(-1, len(ROW_TABLES))
+        counts = chain.from_iterable(source.counts for source in self.sources)
+        self._counts = np.fromiter(counts, np.intp).reshape(-1, len(ROW_TABLES))
         self.written = np.zeros_like(self._counts)  # by `chunks`, for each source and table
         self._first_run = np.concatenate([[0], np.cumsum(self._counts[:, 0])])
 
@@ -67,6 +69,7 @@ class Assembly:
                 raise unknown(f"field for `columns` {name!r}:", path, self._filled_columns())
         identity.mark_copies(self.sources)
         self._run_ids, self._kept = identity.resolve(self._run_ids, self.sources, self._runs_at)
+        self._is_counted = np.array([source.status != DUPLICATE for source in self.sources])
         doubtful = [source for source in self.sources if source.status == ERROR or source.has_namesakes]
         if doubtful:
             listed = "\n".join(f"  {source.path}: {source.reason}" for source in doubtful[:_MOST_WARNED_OF])
@@ -93,14 +96,13 @@ class Assembly:
 
     def chunks(self, table: str) -> Iterator[pa.Table]:
         index = ROW_TABLES.index(table)
-        is_counted = np.array([source.status != DUPLICATE for source in self.sources])
         for files, tables in self._parts:
             if table not in tables:
                 continue
             rows, here = _loaded(tables[table]), slice(files.start, files.stop)
             first, end = self._first_run[files.start], self._first_run[files.stop]
             file = np.repeat(np.arange(len(files)), self._counts[here, index])
-            kept = is_counted[here][file]
+            kept = self._is_counted[here][file]
             if table == "runs":
                 rows, kept = replaced(rows, "run_id", self._run_ids[first:end]), self._kept[first:end]
             elif OWNER in rows.column_names:

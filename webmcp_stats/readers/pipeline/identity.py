@@ -19,6 +19,8 @@ _CELL = ["condition", "suite", "task", "model"]
 
 
 def mark_copies(sources: list[Source]) -> None:
+    if len({source.sha256 for source in sources}) == len(sources):
+        return
     originals: dict[tuple[str | None, str], Source] = {}
     for source in sources:
         if source.status == READ and source.scope is not None:

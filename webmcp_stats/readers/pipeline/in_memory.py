@@ -8,12 +8,12 @@ from webmcp_stats.dataset import Dataset
 from webmcp_stats.dataset.conform import frame_columns
 from webmcp_stats.errors import DataError
 from webmcp_stats.readers import table
-from webmcp_stats.readers.files.discovery import Tables
 from webmcp_stats.readers.files.grids import Grid
+from webmcp_stats.readers.files.listing import Tables
 from webmcp_stats.readers.names import find
-from webmcp_stats.readers.pipeline.part import ERROR, OWNER, ROW_TABLES, Part, Source
-from webmcp_stats.readers.pipeline.reading import Options, grid_runs, with_condition
-from webmcp_stats.readers.pipeline.rows import with_identity
+from webmcp_stats.readers.pipeline.part import ERROR, OWNER, ROW_TABLES, Options, Part, Source
+from webmcp_stats.readers.pipeline.reading import grid_runs
+from webmcp_stats.readers.pipeline.rows import with_condition, with_identity
 
 
 def part_of(given: Tables, options: Options) -> Part:

@@ -1,7 +1,9 @@
 """The rows of some files, with an account of each file."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from typing import NamedTuple
 
+import msgspec
 import pyarrow as pa
 
 from webmcp_stats.schema import TABLES
@@ -12,14 +14,18 @@ OWNER = "\0run"
 READ, PASSED_OVER, DUPLICATE, ERROR = "read", "passed over", "duplicate", "error"
 
 
-@dataclass(slots=True)
-class Source:
+class Options(NamedTuple):
+    columns: Mapping[str, str]
+    format: str | None
+
+
+class Source(msgspec.Struct):
     path: str
     status: str = READ
     reason: str | None = None
     format: str | None = None
     sha256: str | None = None
-    counts: list[int] = field(default_factory=([0] * len(ROW_TABLES)).copy)  # its rows lie together
+    counts: list[int] = msgspec.field(default_factory=([0] * len(ROW_TABLES)).copy)  # its rows lie together
     is_as_read: bool = True  # whether no other file has affected its rows
     scope: str | None = None  # files with the same bytes and scope are copies; None if bytes prove nothing
     has_unique_ids: bool = False
@@ -30,8 +36,7 @@ class Source:
         self.reason = f"{self.reason}; {text}" if self.reason else text
 
 
-@dataclass
-class Part:
+class Part(NamedTuple):
     sources: list[Source]
     tables: dict[str, pa.Table]
 

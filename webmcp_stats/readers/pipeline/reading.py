@@ -1,4 +1,4 @@
-"""Read a batch of files into a Part: open each, recognise its format, and hand it to its reader."""
+"""Read one file: recognise its format, hand it to its reader, and say in its source how that went."""
 
 import hashlib
 import re
@@ -6,63 +6,40 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from webmcp_stats.dataset.conform import TEXT, BadValue, conform
+from webmcp_stats.dataset.conform import BadValue, conform
 from webmcp_stats.errors import DataError
 from webmcp_stats.readers import inspect_log, table
 from webmcp_stats.readers.credentials import without_credentials
 from webmcp_stats.readers.files import grids
-from webmcp_stats.readers.files.content import Records, json_records, read_bytes, unzipped
-from webmcp_stats.readers.files.file import UNREADABLE, File, repeats_named
+from webmcp_stats.readers.files.content import Records, unzipped
+from webmcp_stats.readers.files.file import File, repeats_named
 from webmcp_stats.readers.names import MISSING, find, look_up
-from webmcp_stats.readers.pipeline.part import ERROR, PASSED_OVER, Part, Source, without_empty_extras
-from webmcp_stats.readers.pipeline.rows import Origin, Rows, fail, replaced, with_identity
+from webmcp_stats.readers.pipeline.opening import Raw
+from webmcp_stats.readers.pipeline.part import PASSED_OVER, Options, Source, without_empty_extras
+from webmcp_stats.readers.pipeline.rows import Origin, Rows, fail, with_condition
 from webmcp_stats.readers.reader import Item, Note, NotRuns, Reader, Record, Run
-from webmcp_stats.readers.registry import READERS, TABLE_READERS
+from webmcp_stats.readers.registry import TABLE_READERS, reader_of
 
 # What a reader runs into when a field that it does not check has another shape.
-_MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 _RECORD_NAME = re.compile(r".+__\d+\.json")
 
-
-class Options(NamedTuple):
-    columns: Mapping[str, str]
-    format: str | None
+Content = Raw | Records  # JSON comes parsed
 
 
-def read_batch(files: list[File], options: Options, failed: Mapping[str, Source] | None = None) -> Part:
-    """Never raises for a bad file: its source says what is wrong, and none of its rows is in the part."""
-    rows, failed = Rows(), failed or {}
-    sources = [failed.get(file.path) or _FileReading(file, options, rows).source() for file in files]
-    tables = rows.tables()
-    if any(source.status == ERROR and any(source.counts) for source in sources):
-        failed = {source.path: source for source in sources if source.status == ERROR}
-        for source in failed.values():
-            source.counts = [0] * len(source.counts)
-        return read_batch(files, options, failed)
-    if "runs" in tables:
-        tables["runs"] = with_identity(tables["runs"], sources)
-    return Part(sources, tables)
-
-
-class _FileReading:
-    __slots__ = ("_file", "_options", "_records", "_rows", "_source")
-
-    def __init__(self, file: File, options: Options, rows: Rows) -> None:
-        self._file, self._options, self._rows = file, options, rows
-        self._source = Source(file.path)
+class FileReading:
+    def __init__(self, file: File, source: Source, options: Options, rows: Rows) -> None:
+        self._file, self._source, self._options, self._rows = file, source, options, rows
         self._records: Records | None = None
 
-    def source(self) -> Source:
+    def read(self, content: Content) -> None:
+        """Never raises for a bad file, but may leave some of its rows behind."""
         file, source = self._file, self._source
-        if file.passed_over:
-            return Source(file.path, ERROR if file.kind == UNREADABLE else PASSED_OVER, file.passed_over)
         try:
-            self._read()
+            self._read(content)
             if not any(source.counts):
                 raise NotRuns(source.reason or "it holds no runs")
         except NotRuns as reason:
@@ -79,49 +56,37 @@ class _FileReading:
             fail(source, f"it cannot be opened ({error.strerror or error}).")
         except MemoryError:
             fail(source, "it does not fit in the memory that is free. Split it.")
-        except _MISSHAPEN as error:
+        except MISSHAPEN as error:
             cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)
             advice = "Mend it, or name its format with `format`"
-            fail(
-                source,
-                f"{self._place()}it is not laid out as {source.format or 'a log'} ({cause}). {advice}.",
-            )
-        return source
+            fail(source, f"{self._place()}it is not laid out as {source.format or 'a log'} ({cause}). {advice}.")
 
     def _place(self) -> str:
         records = self._records
-        return f"{records.unit} {records.number}: " if records and records.unit and records.number else ""
+        return f"{records.unit} {records.number}: " if records is not None and records.unit and records.number else ""
 
-    def _read(self) -> None:
+    def _read(self, content: Content) -> None:
         file = self._file
-        if file.kind == "eval":
+        if isinstance(content, Exception):
+            raise content
+        if isinstance(content, Records):
+            self._read_json(content)
+        elif content is None:
             with ExitStack() as stack:
                 stream = stack.enter_context(Path(file.location).open("rb"))
                 self._source.sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
                 records = stack.enter_context(inspect_log.opened_eval(stream, file.size))
                 self._read_with(inspect_log.READER, records)
-            return
-        content = read_bytes(file)
-        self._source.sha256 = hashlib.sha256(content).hexdigest()
-        content = unzipped(content)
-        if file.kind == "json":
-            self._read_json(json_records(content, file.path))
-            return
-        is_known = partial(table.is_known_name, columns=self._options.columns)
-        if file.kind == "workbook":
-            self._read_grids(grids.workbook(content, is_known))
         else:
-            self._read_grids([grids.parquet(content) if file.kind == "parquet" else grids.delimited(content, is_known)])
-
-    def _reader(self, first: object, readers: Iterable[Reader]) -> Reader | None:
-        forced = self._options.format
-        for reader in readers:
-            if reader.name == forced if forced else isinstance(first, dict) and reader.recognises(first):
-                return reader
-        return None
+            content, is_known = unzipped(content), partial(table.is_known_name, columns=self._options.columns)
+            if file.kind == "workbook":
+                self._read_grids(grids.workbook(content, is_known))
+            else:
+                is_parquet = file.kind == "parquet"
+                self._read_grids([grids.parquet(content) if is_parquet else grids.delimited(content, is_known)])
 
     def _read_json(self, records: Records) -> None:
-        if reader := self._reader(records.first, READERS):
+        if reader := reader_of(records.first, self._options.format):
             self._read_with(reader, records)
             return
         columns, is_forced = self._options
@@ -152,7 +117,8 @@ class _FileReading:
             elif fields.get("condition") is not None:
                 has_condition = True
             elif not has_condition:
-                fallback = fallback or (file.condition_of_one(fields) if is_whole_file else file.condition_of_many())
+                own = map(fields.get, ("task", "model", "repeat"))
+                fallback = fallback or (file.condition_of_one(*own) if is_whole_file else file.condition_of_many())
                 fields["condition"] = fallback
             if not isinstance(item, Run):
                 rows.add_row(origin, records.number, item.table, fields)
@@ -162,13 +128,7 @@ class _FileReading:
                 tool["condition"] = fields.get("condition")
             rows.add_run(origin, records.number, item)
         # Two repeats of a task can write the very same small record.
-        source.scope = None if is_bare else self._scope(is_placed=fallback is not None)
-
-    def _scope(self, is_placed: bool) -> str:
-        """seed1.csv and seed2.csv may hold the same verdicts, and neither is a copy."""
-        place = self._file.place
-        repeats = repeats_named(self._file.path) if self._source.format in (None, table.NAME) else ""
-        return (place.given_name or (place.key if is_placed else "")) + repeats
+        source.scope = None if is_bare else scope_of(file, source.format, is_placed=fallback is not None)
 
     def _map(self, run: Run, to_map: Mapping[str, str]) -> None:
         found = {}
@@ -190,7 +150,7 @@ class _FileReading:
             raise NotRuns(table.NAMED_LIKE_SETTINGS)
         accepted, objections = [], []
         for grid in sheets:
-            reader = self._reader({_snake_case(name): None for name in grid.columns}, TABLE_READERS)
+            reader = reader_of({_snake_case(name): None for name in grid.columns}, forced, TABLE_READERS)
             values, names = table.grid_columns(grid, columns, keep_source=False)
             numeric = {name: table.holds_numbers(each) for name, each in values.items()}
             is_trusted = bool(forced) or (file.is_named and len(sheets) == 1)
@@ -210,12 +170,19 @@ class _FileReading:
                 runs = grid_runs(grid, values, names)
                 is_placed = runs["condition"].null_count == len(runs)
                 runs = with_condition(runs, file.place.given_name, fallback if is_placed else None)
-                self._rows.add_runs(source, without_credentials("runs", without_empty_extras("runs", runs)))
-                source.scope = self._scope(is_placed)
+                self._rows.add_tables({"runs": without_credentials("runs", without_empty_extras("runs", runs))})
+                source.counts[0] += len(runs)
+                source.scope = scope_of(file, source.format, is_placed)
                 source.mapped += tuple(name for name, path in columns.items() if find(grid.columns, path))
             objections += grid.notes
         for text in objections:
             source.note(text)
+
+
+def scope_of(file: File, format: str | None, is_placed: bool) -> str:
+    """seed1.csv and seed2.csv may hold the same verdicts, and neither is a copy."""
+    repeats = repeats_named(file.path) if format in (None, table.NAME) else ""
+    return (file.place.given_name or (file.place.key if is_placed else "")) + repeats
 
 
 def _snake_case(name: str) -> str:
@@ -247,16 +214,3 @@ def grid_runs(grid: grids.Grid, values: Mapping[str, object], names: Mapping[str
         raise DataError(
             f"{sheet}row {grid.row_numbers[bad.row]}, column {names[bad.column]!r}: {bad.problem}"
         ) from None
-
-
-def with_condition(rows: pa.Table, given_name: str | None, fallback: str | None = None) -> pa.Table:
-    """`_name`, for a whole table."""
-    if given_name is not None and "run_id" in rows.column_names:
-        pieces = pa.scalar(given_name, TEXT), rows["run_id"], pa.scalar("/", TEXT)
-        rows = replaced(rows, "run_id", pc.binary_join_element_wise(*pieces))
-    condition = fallback if given_name is None else given_name
-    if condition is None or "condition" not in rows.column_names:
-        return rows
-    if rows["condition"].null_count < len(rows) and "original_condition" not in rows.column_names:
-        rows = rows.append_column("original_condition", rows["condition"])
-    return replaced(rows, "condition", pa.repeat(pa.scalar(condition, TEXT), len(rows)))

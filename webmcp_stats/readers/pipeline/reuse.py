@@ -12,11 +12,10 @@ from webmcp_stats import __version__
 from webmcp_stats.dataset.conform import TEXT
 from webmcp_stats.dataset.store import STAMPS, Store, is_store
 from webmcp_stats.errors import DataError
-from webmcp_stats.readers.files.discovery import Tables
 from webmcp_stats.readers.files.file import UNREADABLE, File, short_hash
+from webmcp_stats.readers.files.listing import Tables
 from webmcp_stats.readers.pipeline.in_memory import with_owners
-from webmcp_stats.readers.pipeline.part import ERROR, ROW_TABLES, Part, Source, without_empty_extras
-from webmcp_stats.readers.pipeline.reading import Options
+from webmcp_stats.readers.pipeline.part import ERROR, ROW_TABLES, Options, Part, Source, without_empty_extras
 
 _SOURCE_FIELDS = ("path", "status", "reason", "format", "sha256")
 _KEPT_FIELDS = ["scope", "has_unique_ids", "mapped"]

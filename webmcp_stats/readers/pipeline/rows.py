@@ -1,7 +1,7 @@
 """Gather what readers yield, across many small files, and give it types a column at a time."""
 
-from collections.abc import Iterable, Mapping
-from itertools import chain, groupby, repeat
+from collections.abc import Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from webmcp_stats.dataset.conform import TEXT, BadValue, Values, common_schema, conform, widened
 from webmcp_stats.errors import DataError
+from webmcp_stats.readers.columnwise import by_column
 from webmcp_stats.readers.credentials import without_credentials
 from webmcp_stats.readers.files import limits
 from webmcp_stats.readers.pipeline.part import ERROR, OWNER, ROW_TABLES, Source, without_empty_extras
@@ -17,7 +18,7 @@ from webmcp_stats.readers.reader import Record, Run
 from webmcp_stats.schema import TABLES
 
 _RUNS, _CALLS, _TURNS, _TOOLS = (ROW_TABLES.index(name) for name in ("runs", "calls", "turns", "tools"))
-_RUNS_AT_ONCE = 5_000
+RUNS_AT_ONCE = 5_000
 
 
 class Origin(NamedTuple):
@@ -48,7 +49,7 @@ class Rows:
             if rows:
                 pending[table] += rows
                 counts[table] += len(rows)
-        if len(self._marks) >= _RUNS_AT_ONCE:
+        if len(self._marks) >= RUNS_AT_ONCE:
             self._seal()
 
     def add_row(self, origin: Origin, number: int, table: str, fields: Record) -> None:
@@ -56,12 +57,14 @@ class Rows:
         self._pending[ROW_TABLES.index(table)].append(fields)
         origin.source.counts[ROW_TABLES.index(table)] += 1
 
-    def add_runs(self, source: Source, runs: pa.Table) -> None:
-        """Runs that came as a table, and so have their types already."""
+    def add_tables(self, tables: Mapping[str, pa.Table]) -> None:
+        """Runs that have their types already, and rows whose owners count from the first of those runs."""
         self._seal()
-        self._sealed[_RUNS].append(runs)
-        self._run_count += len(runs)
-        source.counts[_RUNS] += len(runs)
+        for table, rows in tables.items():
+            if OWNER in rows.column_names and self._run_count:
+                rows = replaced(rows, OWNER, pc.add(rows[OWNER], self._run_count))
+            self._sealed[ROW_TABLES.index(table)].append(rows)
+        self._run_count += len(tables["runs"])
 
     def tables(self) -> dict[str, pa.Table]:
         self._seal()
@@ -87,18 +90,8 @@ class Rows:
         sizes = np.diff(starts, axis=0)
         owners = np.where(sizes[:, _RUNS] > 0, starts[:-1, _RUNS] + self._run_count, -1)
         for index, (table, rows) in enumerate(zip(ROW_TABLES, self._pending, strict=True)):
-            if not rows:
-                continue
-            columns = _columns(rows)
-            if "position" in TABLES[table]:
-                first = np.repeat(starts[:-1, index], sizes[:, index])
-                columns["position"] = pa.array(np.arange(1, len(rows) + 1) - first)
-            converted = conform(table, columns, len(rows))
-            converted = without_credentials(table, without_empty_extras(table, converted))
-            if table != "runs" and "run_id" in TABLES[table]:
-                owner = np.repeat(owners, sizes[:, index])
-                converted = converted.append_column(OWNER, pa.array(owner, pa.int64(), mask=owner < 0))
-            self._sealed[index].append(converted)
+            if rows:
+                self._sealed[index].append(finished(table, by_column(rows), sizes[:, index], owners))
 
     def _blame(self, starts: np.ndarray) -> None:
         """Try each file's rows alone, and mark those files that fail. The batch is then read again."""
@@ -111,7 +104,7 @@ class Rows:
                 rows = self._pending[index][first : starts[marks[-1] + 1, index]]
                 try:
                     if rows:
-                        conform(table, _columns(rows), len(rows))
+                        conform(table, by_column(rows), len(rows))
                 except BadValue as bad:
                     number = self._marks[np.searchsorted(starts[:, index], first + bad.row, "right") - 1][1]
                     field = f"field {origin.field_names.get(bad.column, bad.column)!r}: {bad.problem}"
@@ -131,25 +124,51 @@ def fail(source: Source, reason: str) -> None:
         source.status, source.reason = ERROR, reason
 
 
-def _columns(rows: list[Record]) -> dict[str, Values]:
-    names = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, rows))))
-    limits.check_shape(0, len(names))
-    return {name: list(map(dict.get, rows, repeat(name))) for name in names}
+def finished(table: str, columns: Mapping[str, Values], sizes: np.ndarray, owners: np.ndarray) -> pa.Table:
+    """Typed rows, which come in stretches of these sizes. Each stretch belongs to a run, or to -1."""
+    size = int(sizes.sum())
+    if "position" in TABLES[table]:
+        columns = {**columns, "position": pa.array(_places(sizes))}
+    rows = without_credentials(table, without_empty_extras(table, conform(table, columns, size)))
+    if table != "runs" and "run_id" in TABLES[table]:
+        owner = np.repeat(owners, sizes)
+        rows = rows.append_column(OWNER, pa.array(owner, pa.int64(), mask=owner < 0))
+    return rows
 
 
-def with_identity(runs: pa.Table, sources: Iterable[Source]) -> pa.Table:
+def _places(sizes: np.ndarray) -> np.ndarray:
+    """1, 2, 3 and so on within each stretch."""
+    places: np.ndarray = np.arange(1, sizes.sum() + 1) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return places
+
+
+def with_identity(runs: pa.Table, sources: list[Source]) -> pa.Table:
     """Fill `source`, and `run_id`: the log's own, else its cell and repeat, else its place in its file."""
-    paths, counts = zip(*((source.path, source.counts[_RUNS]) for source in sources), strict=True)
-    path = pa.array(paths, TEXT).take(np.repeat(np.arange(len(counts)), counts))
+    counts = np.array([source.counts[_RUNS] for source in sources])
+    path = pa.array([source.path for source in sources], TEXT).take(np.repeat(np.arange(len(counts)), counts))
     run_id = runs["run_id"]
     if run_id.null_count:
         cell = [runs[name].cast(TEXT) for name in ("condition", "suite", "task", "model", "repeat")]
         cell[-1] = cell[-1].fill_null("")  # Arrow drops a row whose every piece is null
         claimed = pc.binary_join_element_wise(*cell, pa.scalar("/", TEXT), null_handling="skip")
-        number = pa.array(np.arange(1, len(runs) + 1) - np.repeat(np.cumsum(counts) - counts, counts))
-        placed = pc.binary_join_element_wise(path, number.cast(TEXT), pa.scalar("#", TEXT))
-        run_id = pc.coalesce(run_id, pc.if_else(runs["repeat"].is_valid(), claimed, placed))
+        if runs["repeat"].null_count:
+            placed = pc.binary_join_element_wise(path, pa.array(_places(counts)).cast(TEXT), pa.scalar("#", TEXT))
+            claimed = pc.if_else(runs["repeat"].is_valid(), claimed, placed)
+        run_id = pc.coalesce(run_id, claimed)
     return replaced(replaced(runs, "run_id", run_id), "source", pc.coalesce(runs["source"], path))
+
+
+def with_condition(rows: pa.Table, given_name: str | None, fallback: str | None = None) -> pa.Table:
+    """Put a whole table under the name that the user gave it, or else under the fallback, if there is one."""
+    if given_name is not None and "run_id" in rows.column_names:
+        pieces = pa.scalar(given_name, TEXT), rows["run_id"], pa.scalar("/", TEXT)
+        rows = replaced(rows, "run_id", pc.binary_join_element_wise(*pieces))
+    condition = fallback if given_name is None else given_name
+    if condition is None or "condition" not in rows.column_names:
+        return rows
+    if rows["condition"].null_count < len(rows) and "original_condition" not in rows.column_names:
+        rows = rows.append_column("original_condition", rows["condition"])
+    return replaced(rows, "condition", pa.repeat(pa.scalar(condition, TEXT), len(rows)))
 
 
 def replaced(rows: pa.Table, name: str, values: Values) -> pa.Table:
