@@ -11,6 +11,7 @@ from scipy import stats
 
 from webmcp_stats.stats import rank_sum_tail
 from webmcp_stats.stats.mann_whitney import pooled_ranks
+from webmcp_stats.stats.tie_groups import Halves
 
 tied_sample = st.lists(st.integers(0, 4), min_size=1, max_size=6)
 
@@ -57,6 +58,7 @@ def big_integer_lower_tail(x, y):
         ([450, 40, 10], [100, 300, 100]),
         ([990, 6, 3, 1], [975, 15, 6, 4]),
         ([30, 8, 2], [900, 700, 360]),
+        ([440, 50, 10], [5, 45, 450]),
         ([3000, 12], [2500, 40]),
     ],
 )
@@ -78,6 +80,16 @@ def test_counting_and_inversion_agree(seed):
         x, (ranks, observed) = y, pooled_ranks(y, x)
     counted = rank_sum_tail._Swaps.of(ranks, len(x), int(observed)).tail()
     assert rank_sum_tail._invert(ranks, len(x), int(observed), math.inf) == pytest.approx(counted, rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_listing_groups_of_ties_matches_big_integers(seed):
+    generator = np.random.default_rng(seed)
+    x, y = (generator.binomial(4, chance, generator.integers(1, 60)) for chance in (0.2, 0.15 + seed / 25))
+    ranks, observed = pooled_ranks(x, y)
+    at_most, exactly = Halves.of(*np.unique(ranks, return_counts=True)).tail(len(x), int(observed))
+    assert at_most == close(big_integer_lower_tail(x, y))
+    assert 1 - at_most + exactly == pytest.approx(big_integer_lower_tail(y, x), abs=1e-12)
 
 
 def test_untied_samples_match_scipys_table():

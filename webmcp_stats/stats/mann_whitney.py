@@ -1,11 +1,16 @@
 """The Mann-Whitney test, exact given the ties. On 0/1 outcomes it is Fisher's exact test."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
+from webmcp_stats.progress import progress
 from webmcp_stats.stats.rank_sum_tail import lower_tail
 from webmcp_stats.stats.ranks import RankTest, count_subsets, doubled_midranks, log_choose, normal_tails
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, in_chunks, same_size
@@ -13,32 +18,51 @@ from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, in_chunks, 
 MOST_EXACT_RUNS = 2000
 MOST_RUNS_FOR_WHOLE_NULL = 150
 _MOST_SPLITS_LISTED = 15_000
+_FEWEST_RUNS_FOR_THREADS = 45  # in the baseline; on smaller arrays, threads mostly wait for each other
+
+
+class _Key(NamedTuple):
+    """All that decides a cell's tails."""
+
+    ranks: bytes
+    size: int
+    rank_sum: int
 
 
 def mann_whitney(baseline: Samples, treatment: Samples, where: Bools | bool = True) -> RankTest:
     """Test each cell. Past `MOST_EXACT_RUNS`, a cell with over two distinct values is approximated."""
     test = RankTest.untested(len(baseline.sizes))
+    unlisted: dict[_Key, list[int]] = defaultdict(list)
     for group in same_size(baseline.sizes, treatment.sizes, where=where):
         size, other_size = int(baseline.sizes[group[0]]), int(treatment.sizes[group[0]])
         splits = listed_splits(size, other_size)
-        known: dict[tuple[bytes, int], tuple[float, float, bool]] = {}
         for cells in in_chunks(group, size + other_size if splits is None else splits.shape[1]):
             ranks, rank_sums = pooled_ranks(baseline.matrix(cells), treatment.matrix(cells))
             test.statistic[cells] = (rank_sums - size * (size + 1)) / 2
             test.most[cells] = size * other_size
             test.least.less[cells] = _chance_of_lowest(ranks, other_size)
             test.least.greater[cells] = _chance_of_lowest(ranks, size)
-            if splits is not None:
+            if splits is None:
+                for cell, cell_ranks, rank_sum in zip(cells.tolist(), ranks, rank_sums.tolist(), strict=True):
+                    unlisted[_Key(cell_ranks.tobytes(), size, rank_sum)].append(cell)
+            else:
                 sums = ranks @ splits
                 test.tails.less[cells] = (sums >= rank_sums[:, None]).mean(axis=1)
                 test.tails.greater[cells] = (sums <= rank_sums[:, None]).mean(axis=1)
-                continue
-            for cell, cell_ranks, rank_sum in zip(cells, ranks, rank_sums.tolist(), strict=True):
-                key = (cell_ranks.tobytes(), rank_sum)
-                if key not in known:
-                    known[key] = _tails(cell_ranks, size, rank_sum)
-                test.tails.less[cell], test.tails.greater[cell], test.is_exact[cell] = known[key]
+    for key, answer in progress(_each_tails(list(unlisted)), "Testing", unit="cells", total=len(unlisted)):
+        same = unlisted[key]
+        test.tails.less[same], test.tails.greater[same], test.is_exact[same] = answer
     return test
+
+
+def _each_tails(keys: list[_Key]) -> Iterator[tuple[_Key, tuple[float, float, bool]]]:
+    def answered(key: _Key) -> tuple[_Key, tuple[float, float, bool]]:
+        return key, _tails(np.frombuffer(key.ranks, np.intp), key.size, key.rank_sum)
+
+    yield from map(answered, (key for key in keys if key.size < _FEWEST_RUNS_FOR_THREADS))
+    if large := [key for key in keys if key.size >= _FEWEST_RUNS_FOR_THREADS]:
+        with ThreadPoolExecutor(2) as threads:
+            yield from threads.map(answered, large)
 
 
 def pooled_ranks(baseline: Floats, treatment: Floats) -> tuple[Ints, Ints]:

@@ -1,10 +1,12 @@
 """The exact lower tail of a rank sum with ties, for samples too large to list every split.
 
-Two methods give the same answer, and the cheaper one runs. Counting suits small samples and arms that
-barely overlap. Fourier inversion suits large, overlapping samples, where nearly every frequency is negligible.
+Three methods give the same answer, and the cheapest runs. Counting suits small samples and arms that barely
+overlap. Listing suits few distinct values. Fourier inversion suits large, overlapping samples, where nearly
+every frequency is negligible.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +14,28 @@ from numpy.typing import NDArray
 
 from webmcp_stats.stats.ranks import COUNT_UNIT, count_subsets, log_choose
 from webmcp_stats.stats.samples import Floats, Ints, in_chunks
+from webmcp_stats.stats.tie_groups import Halves
 
 _NEGLIGIBLE = 36.0  # what is left out has a tilted probability under exp(-36), or 2e-16
 _ADDITIONS_NOT_WORTH_AVOIDING = 3e6
-_ADDITIONS_PER_FACTOR = 25
+_ADDITIONS_PER_FACTOR, _ADDITIONS_PER_DRAW = 25, 60
+_MOST_VALUES_LISTED, _MOST_DRAWS_LISTED = 20, 3_000_000
 
 
 def lower_tail(ranks: Ints, size: int, observed: int) -> tuple[float, float]:
     """P(S <= observed) and P(S == observed), where S sums `size` of the ascending ranks, drawn at random."""
     swaps = _Swaps.of(ranks, size, observed)
-    if swaps.excess > 0 and swaps.additions > _ADDITIONS_NOT_WORTH_AVOIDING:
-        inverted = _invert(ranks, size, observed, swaps.additions / _ADDITIONS_PER_FACTOR)
+    values, ties = np.unique(ranks, return_counts=True)
+    cost, method = swaps.additions, swaps.tail
+    if len(values) <= _MOST_VALUES_LISTED:
+        halves = Halves.of(values, ties)
+        if halves.draws < min(cost / _ADDITIONS_PER_DRAW, _MOST_DRAWS_LISTED):
+            cost, method = halves.draws * _ADDITIONS_PER_DRAW, partial(halves.tail, size, observed)
+    if swaps.excess > 0 and cost > _ADDITIONS_NOT_WORTH_AVOIDING:
+        inverted = _invert(ranks, size, observed, cost / _ADDITIONS_PER_FACTOR)
         if inverted is not None:
             return inverted
-    return swaps.tail()
+    return method()
 
 
 class _Swaps(NamedTuple):
