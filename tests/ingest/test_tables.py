@@ -335,3 +335,10 @@ def test_a_file_that_does_not_fit_in_memory_is_named(write, monkeypatch):
 def test_a_frame_that_pandas_wrote_as_json(tmp_path, orient):
     pd.DataFrame(RECORDS).to_json(tmp_path / "runs.json", orient=orient)
     assert values(ws.load(tmp_path / "runs.json").runs, *COLUMNS) == EXPECTED
+
+
+def test_a_heading_between_rows_is_refused(write):
+    header, runs = "task,passed,tokens\n", "a,yes,1\na,no,2\n"
+    with pytest.raises(ws.DataError, match="row 5 holds only 'With tools', so it may be a heading"):
+        ws.load(write("sections.csv", f"Without tools,,\n{header}{runs}With tools,,\n{header}{runs}"))
+    assert values(ws.load(write("gap.csv", f"{header}{runs}a,,\n{runs}b,,\n")).runs, "task") == [*"aaaaab"]

@@ -1,9 +1,10 @@
-"""Numbers, verdicts and times as people write them. Each parser raises ValueError with the fix."""
+"""Names, numbers, verdicts and times as people write them. Each parser raises ValueError with the fix."""
 
 import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -28,6 +29,12 @@ _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}(?!\d)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 _JSON = msgspec.json.Encoder(enc_hook=str)
+
+
+@lru_cache(maxsize=4096)
+def folded(name: str) -> str:
+    """ "Cost (USD)", "costUsd" and "cost_usd" are one name."""
+    return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
 def as_text(value: Any) -> str | None:

@@ -2,19 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
+from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.schema import TABLES
 
 MISSING: Any = object()
-
-
-@lru_cache(maxsize=4096)
-def folded(name: str) -> str:
-    """ "Cost (USD)", "costUsd" and "cost_usd" are one name."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
 _OURS = {folded(name): name for name in TABLES["runs"]}

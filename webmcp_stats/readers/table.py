@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from webmcp_stats.dataset.conform import BadValue, Values, typed
-from webmcp_stats.dataset.spelling import DecimalMark
+from webmcp_stats.dataset.spelling import DecimalMark, folded
 from webmcp_stats.errors import DataError
 from webmcp_stats.readers.columnwise import as_cells, keys_in, leaves, types_in
 from webmcp_stats.readers.files.content import Records
 from webmcp_stats.readers.files.file import File
 from webmcp_stats.readers.files.grids import Grid
-from webmcp_stats.readers.names import MISSING, find, folded, look_up, ours, renaming
+from webmcp_stats.readers.names import MISSING, find, look_up, ours, renaming
 from webmcp_stats.readers.reader import Item, Note, NotRuns, Record, Run, Runs, call_row, flattened, mapping
 from webmcp_stats.schema import TABLES
 

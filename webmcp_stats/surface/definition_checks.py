@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.surface.definitions import Definition
-from webmcp_stats.surface.json_text import folded
 from webmcp_stats.surface.response_checks import Verdict
 
 # Characters, as suggested at developer.chrome.com/docs/ai/webmcp/secure-tools.

@@ -36,10 +36,5 @@ def reports_error(response: Any) -> bool:
     return any(value.get("isError") is True or bool(value.get("error")) for value in flags)
 
 
-def folded(key: str) -> str:
-    """One spelling for `has_more`, `hasMore` and `has-more`."""
-    return key.replace("_", "").replace("-", "").casefold()
-
-
 def _is_text_block(block: Any) -> bool:
     return isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)

@@ -15,7 +15,7 @@ from webmcp_stats.surface.budgets import BY_TOOL
 from webmcp_stats.surface.definition_checks import check_definition
 from webmcp_stats.surface.definitions import has_definitions, offer_columns, offers
 from webmcp_stats.surface.json_text import content, parsed, reports_error
-from webmcp_stats.surface.response_checks import Response, Verdict, check_responses
+from webmcp_stats.surface.response_checks import Exchange, Response, Verdict, check_responses
 from webmcp_stats.surface.responses import has_responses, places, response_columns, responses
 from webmcp_stats.wording import counted
 
@@ -128,23 +128,23 @@ def _of_responses(data: Data, names: list[str]) -> pd.DataFrame:
     texts = rows.reindex(columns=["arguments", "result", "status"]).astype(object)
     texts = texts.where(texts.notna(), None)
 
-    @cache
-    def read(text: str) -> tuple[Any, bool]:
-        value = parsed(text)
-        return content(value), reports_error(value)
+    def exchange_of(arguments: Any, result: Any, is_error: bool) -> Exchange:
+        value = parsed(result)
+        return Exchange(parsed(arguments), content(value), is_error or reports_error(value), result is not None)
 
+    known_exchange_of = cache(exchange_of)
     of_cell: dict[int, list[Response]] = defaultdict(list)
     first_row: dict[int, int] = {}
     thrown = []
-    each = zip(cells.codes, sessions, places(rows), numbers(rows, "is_error"), texts.to_numpy().tolist(), strict=True)
+    columns = cells.codes, sessions, places(rows), numbers(rows, "is_error"), texts.to_numpy()
+    each = zip(*(column.tolist() for column in columns), strict=True)
     for row, (cell, session, where, is_error, (arguments, result, status)) in enumerate(each):
         first_row.setdefault(cell, row)
         if result is None and status in ("threw", "timed out"):
             thrown.append((row, Verdict("errors", False, f"The call {status}, which tells an agent nothing.", where)))
             continue
-        value, failed = read(result) if isinstance(result, str) else (content(result), reports_error(result))
-        of_cell[cell].append(
-            Response(session, where, parsed(arguments), value, failed or is_error == 1, result is not None)
-        )
+        is_text = isinstance(arguments, str | None) and isinstance(result, str | None)
+        exchange = (known_exchange_of if is_text else exchange_of)(arguments, result, is_error == 1)
+        of_cell[cell].append(Response(session, where, exchange))
     judged = [(first_row[cell], verdict) for cell, some in of_cell.items() for verdict in check_responses(some)]
     return _table(rows, names, iter([*thrown, *judged]))

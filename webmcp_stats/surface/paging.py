@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from webmcp_stats.surface.json_text import folded
+from webmcp_stats.dataset.spelling import folded
 
 # Keys are folded, so each covers its snake_case and camelCase forms.
 _BODIES = ("data", "result")

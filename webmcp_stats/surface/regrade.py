@@ -121,8 +121,8 @@ def _verdict(name: str, check: Check, run: Record, calls: list[Record], response
 
 
 def _records(table: pd.DataFrame) -> list[Record]:
-    plain = table.astype(object).where(table.notna(), None)
-    return [dict(zip(table.columns, row, strict=True)) for row in plain.to_numpy().tolist()]
+    names, plain = list(table.columns), table.astype(object).where(table.notna(), None)
+    return [dict(zip(names, row, strict=True)) for row in plain.to_numpy().tolist()]
 
 
 def _as_function(name: str, check: Check | Mapping[str, str], runs: pd.DataFrame, calls: pd.DataFrame) -> Check:

@@ -3,10 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from webmcp_stats.surface.json_text import compact, folded
+from webmcp_stats.dataset.spelling import folded
+from webmcp_stats.surface.json_text import compact
 from webmcp_stats.surface.paging import WINDOW_KEYS, Paging, lists_in, longest_list, paging
 
 # 1 where the highest value is the best, and -1 where the lowest is.
@@ -42,15 +45,40 @@ class Verdict(NamedTuple):
     where: str = ""
 
 
+@dataclass(eq=False)
+class Exchange:
+    """Arguments and the answer to them. Agents repeat these, so what follows from one is worked out once."""
+
+    arguments: Any
+    value: Any
+    failed: bool
+    recorded: bool
+
+    @cached_property
+    def ranked(self) -> list[tuple[str, str, list[float]]]:
+        """Each ranked list's path, the key that ranks it and its values, unless the caller chose the order."""
+        if isinstance(self.arguments, dict) and _OWN_ORDER.intersection(map(folded, self.arguments)):
+            return []
+        keys = ((path, _rank_key(items), items) for path, items in lists_in(self.value).items())
+        return [(path, key, [item[key] for item in items]) for path, key, items in keys if key is not None]
+
+    @cached_property
+    def query(self) -> str:
+        """The arguments that all the pages of one list share."""
+        arguments = self.arguments if isinstance(self.arguments, dict) else {}
+        return compact({key: each for key, each in arguments.items() if folded(key) not in WINDOW_KEYS}, sort_keys=True)
+
+    @cached_property
+    def longest(self) -> int | None:
+        return longest_list(self.value)
+
+
 class Response(NamedTuple):
     """`session` is the run, or the captured page, within which pages of a list belong together."""
 
     session: Hashable
     where: str
-    arguments: Any
-    value: Any
-    failed: bool
-    recorded: bool
+    exchange: Exchange
 
 
 class _List(NamedTuple):
@@ -65,25 +93,26 @@ class _List(NamedTuple):
 
 def check_responses(responses: Sequence[Response]) -> Iterator[Verdict]:
     """Judge the responses of one tool in one cell."""
-    answers = [each for each in responses if each.recorded and not each.failed]
-    pages = [paging(each.value, each.arguments) for each in answers]
-    numbered = {found.window.page for found in pages}
+    answers = [each for each in responses if each.exchange.recorded and not each.exchange.failed]
+    found = {each: paging(each.value, each.arguments) for each in {answer.exchange for answer in answers}}
+    numbered = {each.window.page for each in found.values()}
     if 1 in numbered and 0 not in numbered:
-        pages = [paging(each.value, each.arguments, first_page=1) for each in answers]
+        found = {each: paging(each.value, each.arguments, first_page=1) for each in found}
+    pages = [found[each.exchange] for each in answers]
     yield from _check_paging(answers, pages)
     yield from _check_ranking(answers, pages)
-    for each in responses:
-        if each.failed and each.recorded:
-            yield Verdict("errors", *_judge_error(each.value), each.where)
-        elif not each.recorded:
-            yield Verdict("responses", None, "No text was recorded, so it cannot be checked.", each.where)
+    for _, where, exchange in responses:
+        if not exchange.recorded:
+            yield Verdict("responses", None, "No text was recorded, so it cannot be checked.", where)
+        elif exchange.failed:
+            yield Verdict("errors", *_judge_error(exchange.value), where)
 
 
 def _check_paging(answers: list[Response], pages: list[Paging]) -> Iterator[Verdict]:
     signals_more = any(found.more for found in pages)
     for each, found in zip(answers, pages, strict=True):
         window = found.window
-        is_full = window.limit is not None and longest_list(each.value) == window.limit
+        is_full = window.limit is not None and each.exchange.longest == window.limit
         if found.more and found.next is None:
             yield Verdict(
                 "paging",
@@ -104,23 +133,16 @@ def _check_ranking(answers: list[Response], pages: list[Paging]) -> Iterator[Ver
     cursors: dict[_List, dict[str, int]] = defaultdict(dict)
     page_sizes, is_cut = set(), False
     for each, found in zip(answers, pages, strict=True):
-        arguments = each.arguments if isinstance(each.arguments, dict) else {}
-        if _OWN_ORDER.intersection(map(folded, arguments)):
-            continue
-        query = compact({k: v for k, v in arguments.items() if folded(k) not in WINDOW_KEYS}, sort_keys=True)
         window = found.window
-        for path, items in lists_in(each.value).items():
-            if (key := _rank_key(items)) is None:
-                continue
-            name = _List(each.session, query, path, window.limit if window.page is not None else None, key)
+        for path, key, values in each.exchange.ranked:
+            name = _List(each.session, each.exchange.query, path, None if window.page is None else window.limit, key)
             page = window.page or 0
             if window.cursor:
                 page = cursors[name].setdefault(str(window.cursor), len(cursors[name]) + 1)
-            for place, item in enumerate(items, window.offset or 0):
-                lists[name][page, place] = item[key]
+            lists[name].update(((page, place), value) for place, value in enumerate(values, window.offset or 0))
             where.setdefault(name, each.where)
-            if found.more or len(items) == window.limit:
-                page_sizes.add(len(items))
+            if found.more or len(values) == window.limit:
+                page_sizes.add(len(values))
             is_cut |= bool(page_sizes or window.offset or window.cursor or page > 1)
 
     for name, by_place in lists.items():

@@ -21,7 +21,7 @@ from webmcp_stats.dataset.conform import TEXT, Values, typed
 from webmcp_stats.dataset.spelling import DecimalMark
 from webmcp_stats.errors import DataError
 from webmcp_stats.readers.files import archives, limits
-from webmcp_stats.readers.files.summary_rows import NUMBER_LIKE, summary_rows
+from webmcp_stats.readers.files.summary_rows import NUMBER_LIKE, heading_row, summary_rows
 
 IsKnown = Callable[[str], bool]
 
@@ -148,6 +148,11 @@ def _tidied(header: list[str], cells: list[Values], numbers: Any) -> Grid:
         grid.notes += [f"row {name} is not a run" for name in named]
         if len(others) > _MOST_NOTED:
             grid.notes.append(f"nor are {len(others) - _MOST_NOTED:,} more like them")
+    if (row := heading_row(cells, filled, kept)) is not None:
+        grid.fault = (
+            f"row {numbers[row]} holds only {cells[0][row].as_py()!r:.40}, so it may be a heading or a run. Remove a "
+            "heading, and put what it says in a column such as condition. For a run, fill in another cell."
+        )
     for position, (name, column) in enumerate(zip(header, cells, strict=True)):
         if name in grid.columns:
             grid.fault = f"the column {name!r} appears twice. Rename one."

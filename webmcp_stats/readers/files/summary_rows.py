@@ -89,6 +89,20 @@ def _remarks(cells: list[Values], filled: Mask, rows: NDArray[np.intp]) -> list[
     return remarks
 
 
+def heading_row(cells: list[Values], filled: Mask, kept: Mask) -> int | None:
+    """The first row whose one cell stands above more runs, in a column of labels that repeat, and is none of them."""
+    counts = filled.sum(axis=0)
+    is_full = kept & (counts > 1)
+    lone = np.flatnonzero(kept & filled[0] & (counts == 1))
+    if len(cells) < 3 or not len(lone) or not is_full.any():
+        return None
+    labels = pc.unique(cells[0].filter(is_full))
+    if 2 * len(labels) > is_full.sum():
+        return None
+    is_new = ~np.asarray(pc.is_in(cells[0].take(lone), labels), bool)
+    return next(iter(lone[is_new & (lone < np.flatnonzero(is_full)[-1])].tolist()), None)
+
+
 def _has_one_own_label(cells: list[Values], row: int) -> bool:
     """Besides its name, a summary holds only numbers and the labels of the row above it."""
     pairs = [(column[row].as_py(), column[row - 1].as_py()) for column in cells]
