@@ -14,6 +14,9 @@ FIGURES = {
     "comparison": lambda runs: ws.plot.comparison(compared(runs, margin=0.05, correction="bh"), runs),
     "means": lambda runs: ws.plot.means(ws.summarize(runs), runs),
     "conditions": lambda runs: ws.plot.conditions(ws.summarize(runs), runs),
+    "narrow comparison": lambda runs: ws.plot.comparison(compared(runs, correction="bh"), runs, narrow=True),
+    "narrow means": lambda runs: ws.plot.means(ws.summarize(runs), runs, narrow=True),
+    "narrow conditions": lambda runs: ws.plot.conditions(ws.summarize(runs), runs, narrow=True),
     "sensitivity": lambda runs: ws.plot.sensitivity(ws.sensitivity(runs, "old", "new")),
     "power": lambda runs: ws.plot.power(ws.plan(runs, "old", change=0.3)),
     "pareto": lambda runs: ws.plot.pareto(ws.pass_rates(runs.query("condition == 'old'"), by="task")),
@@ -37,10 +40,22 @@ def drawn_texts(figure):
     return [(text.get_text(), text.get_window_extent()) for text in drawn]
 
 
+def narrow_audit(runs, plot):
+    responses = runs.assign(tool=runs["task"], result_tokens=runs["tokens"])
+    return plot(ws.audit(responses, {"*": 5000}, by="tool"), narrow=True)
+
+
+LABELLED = FIGURES | {
+    "narrow payloads": lambda runs: narrow_audit(runs, ws.plot.payloads),
+    "narrow budgets": lambda runs: narrow_audit(runs, ws.plot.budgets),
+}
+
+
 @pytest.mark.parametrize("names", [[*AWKWARD_NAMES, "long-" * 14], [f"task {n}" for n in range(50)]], ids=["odd", "50"])
-@pytest.mark.parametrize("figure", FIGURES)
+@pytest.mark.parametrize("figure", LABELLED)
 def test_no_label_is_lost_clipped_or_overlapped(figure, names):
-    chart = FIGURES[figure](runs_of(names))
+    chart = LABELLED[figure](runs_of(names))
+    assert chart.get_figwidth() <= (3.3 if figure.startswith("narrow") else 6.5)
     texts = drawn_texts(chart)
     for name in names[:3]:
         assert any(name in text for text, _ in texts)

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from numpy.typing import ArrayLike
 
 from webmcp_stats.errors import OptionError
-from webmcp_stats.plot.chart import BAND, SMALL_TEXT, TEXT_WIDTH, Chart, Style, new_chart
+from webmcp_stats.plot.chart import BAND, COLUMN_WIDTH, SMALL_TEXT, TEXT_WIDTH, Chart, Style, new_chart
 from webmcp_stats.render.numbers import Labels, compact, heading, label
 
 MOST_ROWS = 200
@@ -39,7 +39,7 @@ def cell_names(result: pd.DataFrame, by: Sequence[str], labels: Labels, with_met
 
 def rows_height(names: Sequence[str], row_height: float) -> float:
     """The inches that these rows need, given how far their labels wrap."""
-    _check_count(names)
+    check_count(names)
     most_lines = max(wrap(name).count("\n") + 1 for name in names)
     return len(names) * max(row_height, 0.14 * most_lines + 0.05)
 
@@ -81,7 +81,7 @@ def draw_text_columns(panel: Axes, columns: Mapping[str, Sequence[str]], places:
         style: Style = {"ha": "right", "size": SMALL_TEXT, "in_layout": False}
         panel.annotate(
             title,
-            (edge, -0.5),
+            (edge, panel.get_ylim()[1]),
             (0, 3),
             textcoords="offset points",
             weight="bold",
@@ -96,14 +96,14 @@ def draw_text_columns(panel: Axes, columns: Mapping[str, Sequence[str]], places:
 
 
 def panel_grid(
-    names: Sequence[str], caption: str, values: pd.DataFrame, most_columns: int = 3
+    names: Sequence[str], caption: str, values: pd.DataFrame, most_columns: int = 3, narrow: bool = False
 ) -> tuple[Chart, list[Axes]]:
     """A figure with a titled panel for each name."""
-    _check_count(names)
+    check_count(names)
     columns = min(most_columns, len(names))
-    rows, titles = -(-len(names) // columns), [wrap(name, 78 // most_columns) for name in names]
+    rows, titles = -(-len(names) // columns), [wrap(name, (40 if narrow else 78) // most_columns) for name in names]
     panel_height = (1.15 if rows > 1 else 1.7) + 0.14 * max(title.count("\n") for title in titles)
-    width = max(3.3, TEXT_WIDTH * columns / most_columns)
+    width = COLUMN_WIDTH if narrow else max(COLUMN_WIDTH, TEXT_WIDTH * columns / most_columns)
     chart = new_chart(0.6 + rows * panel_height, caption, values, width)
     grid = chart.add_gridspec(rows, columns)
     panels = [chart.add_subplot(grid[divmod(position, columns)]) for position in range(len(names))]
@@ -112,7 +112,7 @@ def panel_grid(
     return chart, panels
 
 
-def _check_count(names: Sequence[str]) -> None:
+def check_count(names: Sequence[str]) -> None:
     if len(names) > MOST_ROWS:
         raise OptionError(
             f"A figure of {len(names):,} cells cannot be read; the limit is {MOST_ROWS}. "

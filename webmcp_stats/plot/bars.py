@@ -1,6 +1,7 @@
 """Parts of the figures that have a bar on each row."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,19 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
 from webmcp_stats.plot.axes import cell_names, draw_rows, rows_height, wrap
-from webmcp_stats.plot.chart import ALERT, GREY, SMALL_TEXT, Chart, Style, new_chart
+from webmcp_stats.plot.chart import ALERT, COLUMN_WIDTH, GREY, SMALL_TEXT, Chart, Style, new_chart
+from webmcp_stats.plot.headed_rows import HeadedRows
 from webmcp_stats.render.numbers import Labels, quantity
 
 BAR: Style = {"facecolor": "#9ecae1", "edgecolor": "#0072b2", "linewidth": 0.6}
 BAR_HEIGHT = 0.56
+
+
+class Remarks(NamedTuple):
+    """A text for each row, and which of them report a failure."""
+
+    texts: Sequence[str]
+    alerts: ArrayLike = False
 
 
 def columns_before(result: pd.DataFrame, column: str) -> list[str]:
@@ -22,7 +31,13 @@ def columns_before(result: pd.DataFrame, column: str) -> list[str]:
 
 
 def named_rows(
-    keys: pd.DataFrame, labels: Labels, caption: str, values: pd.DataFrame, row_height: float
+    keys: pd.DataFrame,
+    remarks: Remarks,
+    labels: Labels,
+    caption: str,
+    values: pd.DataFrame,
+    row_height: float,
+    narrow: bool,
 ) -> tuple[Chart, Axes]:
     """A panel with a row for each row of the keys. What they all share goes in the title."""
     if "url" in keys:
@@ -33,13 +48,21 @@ def named_rows(
     varying = [name for name in by if keys[name].nunique(dropna=False) > 1] or by[-1:]
     shared = [name for name in by if name not in varying and keys[name].notna().any()]
     names = cell_names(keys, varying, labels) if by else ["all"] * len(keys)
-    chart = new_chart(rows_height(names, row_height) + (1.05 if shared else 0.85), caption, values)
-    chart.set_layout_engine("constrained", rect=(0.015, 0, 0.955, 1))  # text is wider at some resolutions
-    panel = chart.subplots()
-    draw_rows([panel], names)
+    frame_height = 1.05 if shared else 0.85
+    if narrow:
+        rows = HeadedRows(names, 0.75 * row_height, remarks.texts)
+        chart = new_chart(rows.height + frame_height, caption, values, COLUMN_WIDTH)
+        panel = chart.subplots()
+        rows.draw([panel], remarks.alerts)
+    else:
+        chart = new_chart(rows_height(names, row_height) + frame_height, caption, values)
+        chart.set_layout_engine("constrained", rect=(0.015, 0, 0.955, 1))  # text is wider at some resolutions
+        panel = chart.subplots()
+        draw_rows([panel], names)
+        _remark_on_rows(panel, *remarks)
     panel.grid(axis="x")
     if shared:
-        panel.set_title(wrap(cell_names(keys.head(1), shared, labels)[0], width=48, lines=2))
+        panel.set_title(wrap(cell_names(keys.head(1), shared, labels)[0], width=40 if narrow else 48, lines=2))
     return chart, panel
 
 
@@ -57,7 +80,7 @@ def scale_from_zero(panel: Axes, values: ArrayLike, title: str) -> None:
     panel.set_xlabel(title)
 
 
-def remark_on_rows(panel: Axes, remarks: Sequence[str], alerts: ArrayLike = False) -> None:
+def _remark_on_rows(panel: Axes, remarks: Sequence[str], alerts: ArrayLike) -> None:
     """Write beside each row, on the right."""
     for row, (remark, alert) in enumerate(zip(remarks, np.broadcast_to(alerts, len(remarks)), strict=True)):
         panel.annotate(

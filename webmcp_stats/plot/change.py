@@ -20,6 +20,7 @@ from webmcp_stats.plot.axes import (
     wrap,
 )
 from webmcp_stats.plot.chart import (
+    COLUMN_WIDTH,
     GREY,
     INK,
     SMALL_TEXT,
@@ -32,6 +33,7 @@ from webmcp_stats.plot.chart import (
     settle,
     styled,
 )
+from webmcp_stats.plot.headed_rows import HeadedRows
 from webmcp_stats.plot.runs import RUNS_CAPTION, draw_runs, one_value, run_legend, runs_behind, with_runs
 from webmcp_stats.render.numbers import MINUS, MISSING, Labels, heading, label, level, p_value, percent
 from webmcp_stats.render.results import CORRECTIONS, at_alpha, by_of, constant, is_rate, kind_of, option, subject
@@ -49,6 +51,7 @@ def comparison(
     *,
     labels: Labels = None,
     reference: Mapping[str, float] | None = None,
+    narrow: bool = False,
 ) -> Chart:
     """Each cell's change with its interval against the margin, beside its p and, given the data, its runs.
 
@@ -62,6 +65,8 @@ def comparison(
         Display names for values and columns.
     reference : dict, optional
         Changes to mark for comparison, such as ``{"Checkout study": -0.42}``.
+    narrow : bool
+        Draw it for one column of a two-column paper.
 
     Examples
     --------
@@ -78,16 +83,9 @@ def comparison(
     texts, reference = _text_columns(result), dict(reference or {})
 
     values = result if runs is None else with_runs(result, runs, ["runs_baseline", "runs_treatment"])
-    height = 1.0 + rows_height(names, 0.27 if runs is None else 0.5)
-    chart = new_chart(height, _caption(result, runs, labels), values)
-    drawing_width = max(1.5, TEXT_WIDTH - text_width({"": [wrap(name) for name in names]}) - text_width(texts) - 0.4)
-    widths = [drawing_width] if runs is None else [0.52 * drawing_width, 0.48 * drawing_width]
-    panels = list(
-        chart.subplots(1, len(widths) + 1, width_ratios=[*widths, text_width(texts)], gridspec_kw={"wspace": 0.05})
-    )
-    draw_rows(panels, names)
-    draw_text_columns(panels[-1], texts)
-    _draw_changes(panels[-2], result, reference)
+    lay_out = _narrow_panels if narrow else _wide_panels
+    chart, panels = lay_out(names, texts, runs is not None, _caption(result, runs, labels), values)
+    _draw_changes(panels[-1], result, reference)
 
     handles, entries = ([], []) if runs is None else _draw_medians(panels[0], result, runs, labels)
     if "significant" in result:
@@ -96,11 +94,11 @@ def comparison(
         handles, entries = [*handles, Patch(color=_MARGIN_COLOR)], [*entries, f"±{level(margin)} margin"]
     for position, (name, change) in enumerate(reference.items()):
         style: Style = {"color": GREY, "linestyle": (":", "--", "-.")[position % 3], "linewidth": 0.9}
-        panels[-2].axvline(change, **style)
+        panels[-1].axvline(change, **style)
         handles, entries = [*handles, Line2D([], [], **style)], [*entries, f"{name} {_tick(change)}"]
     add_legend(chart, handles, entries)
     settle(chart)
-    _place_change_ticks(panels[-2])
+    _place_change_ticks(panels[-1])
     if runs is not None:
         draw_runs(
             panels[0],
@@ -108,6 +106,38 @@ def comparison(
             room=0.42,
         )
     return chart
+
+
+def _wide_panels(
+    names: list[str], texts: dict[str, list[str]], shows_runs: bool, caption: str, values: pd.DataFrame
+) -> tuple[Chart, list[Axes]]:
+    chart = new_chart(1.0 + rows_height(names, 0.5 if shows_runs else 0.27), caption, values)
+    drawing_width = max(1.5, TEXT_WIDTH - text_width({"": [wrap(name) for name in names]}) - text_width(texts) - 0.4)
+    widths = [0.52 * drawing_width, 0.48 * drawing_width] if shows_runs else [drawing_width]
+    panels = list(
+        chart.subplots(1, len(widths) + 1, width_ratios=[*widths, text_width(texts)], gridspec_kw={"wspace": 0.05})
+    )
+    draw_rows(panels, names)
+    draw_text_columns(panels[-1], texts)
+    return chart, panels[:-1]
+
+
+def _narrow_panels(
+    names: list[str], texts: dict[str, list[str]], shows_runs: bool, caption: str, values: pd.DataFrame
+) -> tuple[Chart, list[Axes]]:
+    remarks = [", ".join(map(_phrase, texts, row)) for row in zip(*texts.values(), strict=True)]
+    rows = HeadedRows(names, 0.44 if shows_runs else 0.18, remarks)
+    chart = new_chart(0.8 + rows.height, caption, values, COLUMN_WIDTH)
+    panels = list(chart.subplots(1, 1 + shows_runs, squeeze=False, gridspec_kw={"wspace": 0.08})[0])
+    rows.draw(panels)
+    return chart, panels
+
+
+def _phrase(title: str, cell: str) -> str:
+    """A cell of `_text_columns` that reads without its column's head."""
+    if title.endswith("p"):
+        return f"{title} = {cell}"
+    return f"lower in {cell}" if title == "Lower in" else cell
 
 
 def _text_columns(result: pd.DataFrame) -> dict[str, list[str]]:
@@ -197,8 +227,14 @@ def _place_change_ticks(panel: Axes) -> None:
     places: list[float] = []
     for change in (0, *candidates):
         place = panel.transData.transform((change, 0))[0] * 72 / panel.figure.dpi
-        if left <= change <= right and all(
-            abs(place - other) >= _TICK_ROOM_POINTS * (0.75 if index == 0 else 1) for index, other in enumerate(places)
+        is_on_page = place + _TICK_ROOM_POINTS / 2 <= 72 * panel.figure.bbox.width / panel.figure.dpi
+        if (
+            left <= change <= right
+            and is_on_page
+            and all(
+                abs(place - other) >= _TICK_ROOM_POINTS * (0.75 if index == 0 else 1)
+                for index, other in enumerate(places)
+            )
         ):
             ticks.append(change)
             places.append(place)

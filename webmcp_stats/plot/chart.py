@@ -22,6 +22,7 @@ Options = ParamSpec("Options")
 Style: TypeAlias = dict[str, Any]
 
 TEXT_WIDTH = 6.5  # inches: the text block of a one-column paper, so figures print at their own size
+COLUMN_WIDTH = 3.3  # one column of a two-column paper
 SMALL_TEXT = 7.5
 INK, GREY, RULE, BAND, ALERT = "#1a1a1a", "#666666", "#b5b5b5", "#f3f3f3", "#c2410c"
 _COLORS = ("#5f5f5f", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#000000")  # after Okabe and Ito

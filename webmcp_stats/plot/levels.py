@@ -23,6 +23,7 @@ from webmcp_stats.plot.axes import (
     wrap,
 )
 from webmcp_stats.plot.chart import (
+    COLUMN_WIDTH,
     INK,
     SMALL_TEXT,
     Chart,
@@ -34,6 +35,7 @@ from webmcp_stats.plot.chart import (
     settle,
     styled,
 )
+from webmcp_stats.plot.headed_rows import HeadedRows
 from webmcp_stats.plot.runs import RUNS_CAPTION, draw_runs, one_value, run_legend, runs_behind, with_runs
 from webmcp_stats.render.numbers import MISSING, Labels, compact, heading, label, level, quantity
 from webmcp_stats.render.results import by_of, option, subject
@@ -67,7 +69,14 @@ class _Grouping(NamedTuple):
 
 
 @styled
-def means(result: pd.DataFrame, data: Data | None = None, *, on: str = "condition", labels: Labels = None) -> Chart:
+def means(
+    result: pd.DataFrame,
+    data: Data | None = None,
+    *,
+    on: str = "condition",
+    labels: Labels = None,
+    narrow: bool = False,
+) -> Chart:
     """Each condition's mean and its interval in each cell, with its runs.
 
     Parameters
@@ -80,6 +89,8 @@ def means(result: pd.DataFrame, data: Data | None = None, *, on: str = "conditio
         The `by` column whose values are set side by side.
     labels : dict, optional
         Display names for values and columns.
+    narrow : bool
+        Draw it for one column of a two-column paper.
 
     Examples
     --------
@@ -98,7 +109,6 @@ def means(result: pd.DataFrame, data: Data | None = None, *, on: str = "conditio
 
     caption = _caption(result, runs, labels, f"Ticks and grey bars are the means and their {_interval(result)}s.")
     values = result if runs is None else with_runs(result, runs, ["runs"])
-    chart = new_chart(0.95 + rows_height(groups.cell_names, _SERIES_HEIGHT * slots.max() + 0.04), caption, values)
     estimates = zip(result["mean"], result["mean_low"], result["mean_high"], strict=True)
     texts = {
         f"Mean ({_interval(result)})": [
@@ -106,8 +116,16 @@ def means(result: pd.DataFrame, data: Data | None = None, *, on: str = "conditio
             for mean, low, high in estimates
         ]
     }
-    panel, text_panel = chart.subplots(1, 2, width_ratios=[3.4, text_width(texts)])
-    draw_rows([panel, text_panel], groups.cell_names)
+    row_height = _SERIES_HEIGHT * slots.max() + 0.04
+    if narrow:
+        rows = HeadedRows(groups.cell_names, row_height)
+        chart = new_chart(0.95 + rows.height, caption, values, COLUMN_WIDTH)
+        panel, text_panel = chart.subplots(1, 2, width_ratios=[max(1, 3.1 - text_width(texts)), text_width(texts)])
+        rows.draw([panel, text_panel])
+    else:
+        chart = new_chart(0.95 + rows_height(groups.cell_names, row_height), caption, values)
+        panel, text_panel = chart.subplots(1, 2, width_ratios=[3.4, text_width(texts)])
+        draw_rows([panel, text_panel], groups.cell_names)
     draw_text_columns(text_panel, texts, place)
     scale_values(panel, [*result["mean_low"], *result["mean_high"], *([] if runs is None else runs["value"])], title)
     panel.grid(axis="x")
@@ -127,13 +145,18 @@ def means(result: pd.DataFrame, data: Data | None = None, *, on: str = "conditio
 
 @styled
 def conditions(
-    result: pd.DataFrame, data: Data | None = None, *, on: str = "condition", labels: Labels = None
+    result: pd.DataFrame,
+    data: Data | None = None,
+    *,
+    on: str = "condition",
+    labels: Labels = None,
+    narrow: bool = False,
 ) -> Chart:
     """A panel for each cell, with the conditions side by side: their runs, and a line through their medians.
 
     Parameters
     ----------
-    result, data, on, labels
+    result, data, on, labels, narrow
         As in `means`.
 
     Examples
@@ -152,11 +175,13 @@ def conditions(
     values = result if runs is None else with_runs(result, runs, ["runs"])
     count = len(groups.series_names)
     most_columns = 3 if count <= 4 else 2 if count <= 7 else 1
-    chart, panels = panel_grid(groups.cell_names, caption, values, most_columns)
+    if narrow:
+        most_columns = 2 if count * max(len(quantity(median)) for median in result["median"]) <= 18 else 1
+    chart, panels = panel_grid(groups.cell_names, caption, values, most_columns, narrow)
     chart.supylabel(title, size=8.5)
 
     columns = min(most_columns, len(panels))
-    letters = 80 // (most_columns * count)
+    letters = (40 if narrow else 80) // (most_columns * count)
     is_upright = all(len(word) <= letters for name in groups.series_names for word in re.split(r"[ -]", name))
     tick_names = [wrap(name, letters) if is_upright else wrap(name, 20, 2) for name in groups.series_names]
     chart.set_figheight(chart.get_figheight() + (0 if is_upright else 0.9))

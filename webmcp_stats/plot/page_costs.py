@@ -7,9 +7,9 @@ from webmcp_stats.analysis.columns import numbers
 from webmcp_stats.plot.bars import (
     BAR,
     BAR_HEIGHT,
+    Remarks,
     columns_before,
     named_rows,
-    remark_on_rows,
     scale_from_zero,
 )
 from webmcp_stats.plot.chart import GREY, Chart, Style, require_result, styled
@@ -19,7 +19,7 @@ _CHANNELS = {"html": "HTML", "text": "Visible text", "markdown": "Markdown", "to
 
 
 @styled
-def catalog(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
+def catalog(result: pd.DataFrame, *, labels: Labels = None, narrow: bool = False) -> Chart:
     """Draw the tokens of each page's tool definitions, and what it saves by not offering the rest.
 
     Parameters
@@ -28,6 +28,8 @@ def catalog(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
         Rows of `catalog`.
     labels : dict, optional
         Display names for values in the data.
+    narrow : bool
+        Draw it for one column of a two-column paper.
 
     Examples
     --------
@@ -43,23 +45,22 @@ def catalog(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
     by = columns_before(result, "tool")
     pages = result[[*by, *totals]].drop_duplicates(ignore_index=True)
     caption = "The tokens of each page's tool definitions, and those saved against offering every tool everywhere."
-    chart, panel = named_rows(pages[by], labels, caption, pages, row_height=0.3)
+    remarks = [
+        quantity(size) + ("" if np.isnan(share) else f" ({percent(share)} saved)")
+        for size, share in zip(numbers(pages, "page_tokens"), numbers(pages, "saved_share"), strict=True)
+    ]
+    chart, panel = named_rows(pages[by], Remarks(remarks), labels, caption, pages, 0.3, narrow)
     rows, offered = np.arange(len(pages)), numbers(pages, "page_tokens")
     panel.barh(rows, offered, BAR_HEIGHT, label="Offered on the page", **BAR)
     unfilled: Style = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.6, "linestyle": ":"}
     panel.barh(rows, numbers(pages, "saved_tokens"), BAR_HEIGHT, left=offered, label="Saved", **unfilled)
     scale_from_zero(panel, numbers(pages, "full_tokens"), "Tool definitions, tokens")
-    remarks = [
-        quantity(size) + ("" if np.isnan(share) else f" ({percent(share)} saved)")
-        for size, share in zip(offered, numbers(pages, "saved_share"), strict=True)
-    ]
-    remark_on_rows(panel, remarks)
     chart.legend(loc="outside lower center", ncols=2)
     return chart
 
 
 @styled
-def channels(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
+def channels(result: pd.DataFrame, *, labels: Labels = None, narrow: bool = False) -> Chart:
     """Draw the tokens of the same content in each channel, with their ratio to the tool call's.
 
     Parameters
@@ -68,6 +69,8 @@ def channels(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
         Rows of `channels`.
     labels : dict, optional
         Display names for values in the data.
+    narrow : bool
+        Draw it for one column of a two-column paper.
 
     Examples
     --------
@@ -83,15 +86,16 @@ def channels(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
     by = columns_before(result, "channel")
     caption = "The tokens of the same content in each channel, and their ratio to the tool call's."
     names = _CHANNELS | dict(labels or {})
-    chart, panel = named_rows(result[[*by, "channel"]], names, caption, result[[*by, *columns]], row_height=0.3)
     tokens, is_tool = numbers(result, "tokens"), result["channel"].isin(["tool"]).to_numpy()
-    bars = panel.barh(np.arange(len(result)), tokens, BAR_HEIGHT, **BAR)
-    for row in np.flatnonzero(is_tool):
-        bars[row].set_facecolor(BAR["edgecolor"])
-    scale_from_zero(panel, tokens, "Tokens")
     remarks = [
         quantity(size) + ("" if tool or np.isnan(ratio) else f" ({quantity(ratio)}× the tool's)")
         for size, ratio, tool in zip(tokens, numbers(result, "tokens_ratio"), is_tool, strict=True)
     ]
-    remark_on_rows(panel, remarks)
+    chart, panel = named_rows(
+        result[[*by, "channel"]], Remarks(remarks), names, caption, result[[*by, *columns]], 0.3, narrow
+    )
+    bars = panel.barh(np.arange(len(result)), tokens, BAR_HEIGHT, **BAR)
+    for row in np.flatnonzero(is_tool):
+        bars[row].set_facecolor(BAR["edgecolor"])
+    scale_from_zero(panel, tokens, "Tokens")
     return chart

@@ -13,8 +13,8 @@ from webmcp_stats.plot.axes import cell_names, scale_values
 from webmcp_stats.plot.bars import (
     BAR,
     BAR_HEIGHT,
+    Remarks,
     named_rows,
-    remark_on_rows,
     scale_from_zero,
 )
 from webmcp_stats.plot.chart import (
@@ -39,7 +39,7 @@ _RESPONSE: Style = {"marker": "o", "color": "#0072b2", "alpha": 0.55, "markersiz
 
 
 @styled
-def payloads(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
+def payloads(result: pd.DataFrame, *, labels: Labels = None, narrow: bool = False) -> Chart:
     """Draw each cell's largest response as a bar against its budget.
 
     Parameters
@@ -48,6 +48,8 @@ def payloads(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
         Rows of `audit`, in the order to draw them.
     labels : dict, optional
         Display names for values in the data.
+    narrow : bool
+        Draw it for one column of a two-column paper.
 
     Examples
     --------
@@ -56,8 +58,13 @@ def payloads(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
     >>> ws.plot.payloads(result.query("condition == 'delta-rerun'")).values["max"].tolist()
     [1422, 804, 629, 1037]
     """
+    require_result(result, "audit", *_COLUMNS)
     caption = "The largest response of each row, in {unit}, against its budget (dashed). Hatched bars are over."
-    chart, panel = _rows(result, caption, labels, row_height=0.34)
+    remarks = [
+        quantity(size) + ("" if np.isnan(share) else f" ({percent(share)} of budget)")
+        for size, share in zip(numbers(result, "max"), numbers(result, "utilization"), strict=True)
+    ]
+    chart, panel = _rows(result, remarks, caption, labels, 0.34, narrow)
     largest, over = numbers(result, "max"), numbers(result, "n_over") > 0
     handles: list[Patch | Line2D] = []
     for marked, style, name in ((~over, BAR, "Largest response"), (over, _OVER, "Over budget")):
@@ -65,16 +72,12 @@ def payloads(result: pd.DataFrame, *, labels: Labels = None) -> Chart:
             panel.barh(np.flatnonzero(drawn), largest[drawn], BAR_HEIGHT, **style)
             handles.append(Patch(label=name, **style))
     scale_from_zero(panel, [largest, numbers(result, "budget")], f"Largest response, {_unit(result)}")
-    remarks = [
-        quantity(size) + ("" if np.isnan(share) else f" ({percent(share)} of budget)")
-        for size, share in zip(largest, numbers(result, "utilization"), strict=True)
-    ]
-    _finish(chart, panel, result, remarks, handles)
+    _finish(chart, panel, result, handles)
     return chart
 
 
 @styled
-def budgets(result: pd.DataFrame, data: Data | None = None, *, labels: Labels = None) -> Chart:
+def budgets(result: pd.DataFrame, data: Data | None = None, *, labels: Labels = None, narrow: bool = False) -> Chart:
     """Draw each cell's responses against its budget, and count those that are over.
 
     Parameters
@@ -85,6 +88,8 @@ def budgets(result: pd.DataFrame, data: Data | None = None, *, labels: Labels = 
         What was audited. Adds a dot for each response.
     labels : dict, optional
         Display names for values in the data.
+    narrow : bool
+        Draw it for one column of a two-column paper.
 
     Examples
     --------
@@ -93,11 +98,16 @@ def budgets(result: pd.DataFrame, data: Data | None = None, *, labels: Labels = 
     >>> ws.plot.budgets(result.query("condition == 'delta-rerun'"), ws.example()).values["n_over"].tolist()
     [0, 2, 4, 15]
     """
+    require_result(result, "audit", *_COLUMNS)
     caption = (
         "The median and the largest response of each row, in {unit}, against its budget (dashed). "
         "Sizes in the shaded part are over budget."
     )
-    chart, panel = _rows(result, caption, labels, row_height=0.27)
+    remarks = [
+        "no budget" if pd.isna(over) else f"{quantity(over)} of {quantity(n)} over"
+        for over, n in zip(result["n_over"], result["n"], strict=True)
+    ]
+    chart, panel = _rows(result, remarks, caption, labels, 0.27, narrow)
     rows = np.arange(len(result))
     median, largest, budget = (numbers(result, name) for name in ("median", "max", "budget"))
     dots = _single_responses(result, data)
@@ -110,11 +120,7 @@ def budgets(result: pd.DataFrame, data: Data | None = None, *, labels: Labels = 
         chart.caption += " Dots are single responses; those of equal size share one."
     handles += panel.plot(median, rows, label="Median", **_MEDIAN)
     handles += panel.plot(largest, rows, label="Largest", **_LARGEST)
-    remarks = [
-        "no budget" if pd.isna(over) else f"{quantity(over)} of {quantity(n)} over"
-        for over, n in zip(result["n_over"], result["n"], strict=True)
-    ]
-    _finish(chart, panel, result, remarks, handles)
+    _finish(chart, panel, result, handles)
     return chart
 
 
@@ -124,26 +130,28 @@ def _unit(result: pd.DataFrame) -> str:
     return UNITS[result["unit"].iloc[0]]
 
 
-def _rows(result: pd.DataFrame, caption: str, labels: Labels, row_height: float) -> tuple[Chart, Axes]:
-    require_result(result, "audit", *_COLUMNS)
-    by = by_of(result)
-    return named_rows(result[by], labels, caption.format(unit=_unit(result)), result[[*by, *_COLUMNS]], row_height)
+def _rows(
+    result: pd.DataFrame, texts: list[str], caption: str, labels: Labels, row_height: float, narrow: bool
+) -> tuple[Chart, Axes]:
+    by, failed = by_of(result), numbers(result, "ok") == 0
+    for row in np.flatnonzero(failed & (numbers(result, "n_over") == 0)):
+        texts[row] = f"{texts[row]},\nnot all measured" if result["n"].iloc[row] else "not measured"
+    caption, values = caption.format(unit=_unit(result)), result[[*by, *_COLUMNS]]
+    return named_rows(result[by], Remarks(texts, failed), labels, caption, values, row_height, narrow)
 
 
-def _finish(chart: Chart, panel: Axes, result: pd.DataFrame, remarks: list[str], handles: list[Patch | Line2D]) -> None:
-    """Add the budgets, a remark to the right of each row, and the legend."""
+def _finish(chart: Chart, panel: Axes, result: pd.DataFrame, handles: list[Patch | Line2D]) -> None:
+    """Add the budgets and the legend."""
     budget, rows = numbers(result, "budget"), np.arange(len(result))
     if len(set(budget)) == 1 and not np.isnan(budget[0]):
         handles.append(panel.axvline(budget[0], label=f"Budget: {quantity(budget[0])}", **_BUDGET))
     elif not np.isnan(budget).all():
         panel.vlines(budget, rows - 0.45, rows + 0.45, **_BUDGET)
         handles.append(Line2D([], [], label="Budget", **_BUDGET))
-    failed, n_over = numbers(result, "ok") == 0, numbers(result, "n_over")
-    for row in np.flatnonzero(failed & (n_over == 0)):
-        remarks[row] = f"{remarks[row]}\nnot all measured" if result["n"].iloc[row] else "not measured"
-    remark_on_rows(panel, remarks, failed)
     if handles:
-        chart.legend(handles=handles, loc="outside lower center", ncols=len(handles))
+        chart.legend(
+            handles=handles, loc="outside lower center", ncols=min(len(handles), int(chart.get_figwidth() / 1.4))
+        )
 
 
 def _single_responses(result: pd.DataFrame, data: Data | None) -> pd.DataFrame:

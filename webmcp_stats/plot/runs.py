@@ -87,8 +87,8 @@ def draw_runs(panel: Axes, runs: pd.DataFrame, room: float, along: str = "x") ->
     axis = "xy".index(along)
     to_points = panel.transData + Affine2D().scale(72 / panel.figure.dpi)
     first = runs["value"].iloc[0]
-    one_place = np.roll([[first, 0], [first, 1]], axis, axis=1)
-    points_per_place = abs(np.diff(to_points.transform(one_place)[:, 1 - axis])[0])
+    quarter_place = np.roll([[first, 0], [first, 0.25]], axis, axis=1)
+    points_per_place = 4 * abs(np.diff(to_points.transform(quarter_place)[:, 1 - axis])[0])
     points = to_points.transform(np.repeat(runs[["value"]].to_numpy(), 2, axis=1))[:, axis]
 
     dots = []
