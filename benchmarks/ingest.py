@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 import duckdb
 import jiter
@@ -18,6 +19,8 @@ import pandas as pd
 import webmcp_stats as ws
 from benchmarks.timing import Row, measure
 from webmcp_stats.readers import example_folder
+
+Responses = Literal["no", "repeated", "unique"]
 
 # Inspect patches zipfile on import, so it runs in a process of its own, and may live in another environment.
 INSPECT_PYTHON = os.environ.get("INSPECT_PYTHON", sys.executable)
@@ -78,7 +81,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platf
 """
 
 
-def write_runs(folder: Path, count: int, with_text: bool) -> None:
+def write_runs(folder: Path, count: int, responses: Responses) -> None:
     """The study's records again and again, with made-up responses of the real ones' sizes or with none."""
     paths = sorted((example_folder("webmcp") / "raw").glob("*/runs/*.json"))
     records = [json.loads(path.read_bytes()) for path in paths]
@@ -91,8 +94,11 @@ def write_runs(folder: Path, count: int, with_text: bool) -> None:
         (folder / condition / "runs").mkdir(parents=True)
     for number in range(count):
         record = records[number % len(records)] | {"iteration": number}
-        if with_text:
-            starts = [rng.randrange(len(prose) - 50_000) for _ in record["toolCalls"]]
+        if responses != "no":
+            starts = [
+                rng.randrange(len(prose) - 50_000) if responses == "unique" else call["resultChars"]
+                for call in record["toolCalls"]
+            ]
             record["toolCalls"] = [
                 {key: call[key] for key in ("name", "input", "ms")}
                 | {"result": prose[start : start + call["resultChars"]]}
@@ -121,17 +127,18 @@ def only_parse(folder: Path) -> None:
     """The least that a reader must do: list, read, hash and parse, and build no table."""
     for runs in folder.glob("*/runs"):
         for entry in os.scandir(runs):
-            with open(entry, "rb", buffering=0) as file:  # noqa: PTH123
-                content = file.read()
+            descriptor = os.open(entry, os.O_RDONLY)
+            content = os.read(descriptor, 1 << 16)
+            os.close(descriptor)
             hashlib.sha256(content).digest()
-            jiter.from_json(content, cache_mode="keys")
+            jiter.from_json(content)
 
 
-def _load_and_save(scratch: Path, with_text: bool) -> Iterator[Row]:
+def _load_and_save(scratch: Path, responses: Responses) -> Iterator[Row]:
     folder = scratch / "runs"
-    write_runs(folder, 10_000, with_text)
+    write_runs(folder, 10_000, responses)
     row = measure(
-        f"Load and save 10,000 run files of {'13 kB' if with_text else '1 kB'}",
+        f"Load and save 10,000 run files of {1 if responses == 'no' else 13} kB, {responses} responses",
         lambda: ws.load(folder).save(scratch / "store"),
         {
             "json + json_normalize": lambda: with_pandas(folder, scratch),
@@ -143,6 +150,33 @@ def _load_and_save(scratch: Path, with_text: bool) -> Iterator[Row]:
     yield least._replace(peer=row.peer, peer_seconds=row.peer_seconds)
 
 
+def _home_made(scratch: Path) -> Iterator[Row]:
+    rng = random.Random(0)
+    records = [
+        {"task": f"task {number % 50}", "model": "small", "repeat": number, "passed": rng.random() < 0.7}
+        | {"tokens": rng.randrange(9999), "cost_usd": rng.random(), "usage": {"cached": rng.randrange(999)}}
+        for number in range(100_000)
+    ]
+    folder, lines = scratch / "files/baseline/runs", scratch / "runs.jsonl"
+    folder.mkdir(parents=True)
+    for record in records[:10_000]:
+        (folder / f"{record['repeat']}.json").write_text(json.dumps(record), encoding="utf-8")
+    lines.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
+
+    def lines_with_pandas() -> None:
+        pd.json_normalize(list(map(json.loads, lines.read_bytes().splitlines()))).to_parquet(scratch / "runs.parquet")
+
+    for work, source, peer in (
+        ("10,000 home-made run files", scratch / "files", lambda: with_pandas(folder, scratch)),
+        ("100,000 home-made runs as JSON Lines", lines, lines_with_pandas),
+    ):
+        yield measure(
+            f"Load and save {work}",
+            lambda source=source: ws.load(source).save(scratch / "store"),
+            {"json + json_normalize": peer},
+        )
+
+
 def _python(executable: str, script: str, *arguments: object) -> str:
     command = [executable, "-c", script, *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -150,7 +184,7 @@ def _python(executable: str, script: str, *arguments: object) -> str:
 
 def _streaming(scratch: Path, count: int) -> Iterator[Row]:
     """As a whole process, so the peak is all its memory."""
-    write_runs(scratch / "runs", count, with_text=True)
+    write_runs(scratch / "runs", count, "unique")
     for work in (f"ingest {count:,} run files of 13 kB", "ingest them again, unchanged"):
         start = time.perf_counter()
         peak = float(_python(sys.executable, INGEST, scratch / "runs", scratch / "store"))
@@ -168,9 +202,11 @@ def _inspect(scratch: Path) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    for with_text in (True, False):
+    for responses in ("no", "repeated", "unique"):
         with tempfile.TemporaryDirectory() as scratch:
-            yield from _load_and_save(Path(scratch), with_text)
+            yield from _load_and_save(Path(scratch), responses)
+    with tempfile.TemporaryDirectory() as scratch:
+        yield from _home_made(Path(scratch))
     if sys.platform != "win32":  # it has no `resource` to report the peak
         with tempfile.TemporaryDirectory() as scratch:
             yield from _streaming(Path(scratch), int(os.environ.get("INGEST_FILES", 100_000)))

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from webmcp_stats.surface.sequences import sequences as sequences
     from webmcp_stats.surface.tool_use import tool_use as tool_use
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each takes the data first and returns a DataFrame, so a study.toml can name it.
 _ANALYSES = {

@@ -342,3 +342,10 @@ def test_a_heading_between_rows_is_refused(write):
     with pytest.raises(ws.DataError, match="row 5 holds only 'With tools', so it may be a heading"):
         ws.load(write("sections.csv", f"Without tools,,\n{header}{runs}With tools,,\n{header}{runs}"))
     assert values(ws.load(write("gap.csv", f"{header}{runs}a,,\n{runs}b,,\n")).runs, "task") == [*"aaaaab"]
+
+
+def test_objects_in_a_frames_cells_become_json_or_are_named():
+    frame = pd.DataFrame({"tokens": [1, 2], "extra": [{"a": np.float64(1.5), "b": np.arange(2)}, ["x", 1]]})
+    assert values(ws.load(frame).runs, "extra") == ['{"a":1.5,"b":[0,1]}', '["x",1]']
+    with pytest.raises(ws.DataError, match="row 1, column 'extra'"):
+        ws.load(frame.assign(extra=[["x", 1], {"half an emoji": "\ud83d"}]))

@@ -47,22 +47,22 @@ class BadValue(DataError):
 
 def conform(table: str, columns: Mapping[str, Values], size: int, decimal_mark: DecimalMark = "probably .") -> pa.Table:
     """Make a table with every column of the schema, then the others. Raises `BadValue`."""
-    arrays = {}
-    for name, column in TABLES[table].items():
-        try:
+    arrays, name = {}, ""
+    try:
+        for name, column in TABLES[table].items():
             if name in columns:
                 arrays[name] = typed(columns[name], column.kind, decimal_mark)
             else:
                 arrays[name] = pa.nulls(size, ARROW_TYPES[column.kind])
-        except BadValue as bad:
-            bad.table, bad.column = table, name
-            raise
-    _derive(arrays, columns.get("result"))
-    fields = [pa.field(name, array.type) for name, array in arrays.items()]
-    for name in columns:
-        if name not in arrays:
-            arrays[name], is_mixed = _inferred(columns[name])
-            fields.append(pa.field(name, arrays[name].type, metadata=MIXED if is_mixed else None))
+        _derive(arrays, columns.get("result"))
+        fields = [pa.field(name, array.type) for name, array in arrays.items()]
+        for name in columns:
+            if name not in arrays:
+                arrays[name], is_mixed = _inferred(columns[name])
+                fields.append(pa.field(name, arrays[name].type, metadata=MIXED if is_mixed else None))
+    except BadValue as bad:
+        bad.table, bad.column = table, name
+        raise
     return pa.table(list(arrays.values()), schema=pa.schema(fields))
 
 
