@@ -14,7 +14,7 @@ from ingest.logs import assert_same, study_record, values
 import webmcp_stats as ws
 from webmcp_stats.cli import main
 from webmcp_stats.dataset import store as store_module
-from webmcp_stats.readers.pipeline import assembly, opening
+from webmcp_stats.readers.pipeline import opening, spill
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def opened(monkeypatch):
 def small_pieces(monkeypatch):
     """Make a few files take the way of very many: several batches, on disk, in several row groups."""
     monkeypatch.setattr(opening, "BATCH_FILES", 2)
-    monkeypatch.setattr(assembly, "_MEMORY_BYTES", 0)
+    monkeypatch.setattr(spill, "_MEMORY_BYTES", 0)
     monkeypatch.setattr(store_module, "_ROW_GROUP_BYTES", 20_000)
 
 

@@ -77,7 +77,8 @@ def _count_large_ties(scores: Ints, most_members: int, most_sum: int) -> tuple[F
         values, sizes = np.unique(scores, return_counts=True)
         for size, value in sorted(zip(sizes.tolist(), values.tolist(), strict=True), reverse=True):
             taken = np.arange(min(size, most_members) + 1)
-            if size < 3 or len(ways) * len(taken) > 2 * math.prod(shape):
+            # Listing an outcome costs about twenty additions to the table.
+            if size < 3 or len(ways) * len(taken) > min(2, size / 20) * math.prod(shape):
                 break
             factors = np.tile((size - taken + 1) / np.maximum(taken, 1), (len(ways), 1))
             factors[:, 0] = ways

@@ -1,4 +1,4 @@
-"""Join parts into whole tables. Past a budget of memory, parts wait on disk."""
+"""Join parts into whole tables."""
 
 import warnings
 from collections import Counter
@@ -17,28 +17,22 @@ from webmcp_stats.readers.files import limits
 from webmcp_stats.readers.pipeline import identity
 from webmcp_stats.readers.pipeline.part import DUPLICATE, ERROR, OWNER, PASSED_OVER, ROW_TABLES, Part, Source
 from webmcp_stats.readers.pipeline.rows import replaced
+from webmcp_stats.readers.pipeline.spill import Kept, loaded, set_aside
 from webmcp_stats.schema import TABLES
 
-_MEMORY_BYTES = 48 << 20
 _MOST_SHOWN, _MOST_WARNED_OF = 8, 20
 
 
 class Assembly:
     def __init__(self, parts: Iterable[Part], scratch: Path | None = None) -> None:
         self.sources: list[Source] = []
-        self._parts: list[tuple[range, dict[str, pa.Table | Path]]] = []
+        self._parts: list[tuple[range, dict[str, Kept]]] = []
         self._doubts: dict[str, list[str]] = {}
         schemas = {table: [conform(table, {}, 0).schema] for table in ROW_TABLES}
-        run_ids, held = [pa.array([], TEXT)], 0
-        for part in parts:
-            tables: dict[str, pa.Table | Path] = {}
+        run_ids = [pa.array([], TEXT)]
+        for part, tables in set_aside(parts, scratch):
             for table, rows in part.tables.items():
                 schemas[table].append(rows.schema)
-                held += rows.get_total_buffer_size()
-                is_spilled = scratch and held > _MEMORY_BYTES
-                tables[table] = (
-                    _spill(rows, scratch / f"{len(self._parts)}.{table}") if scratch and is_spilled else rows
-                )
             if "runs" in part.tables:
                 for doubt, source in _doubts(part):
                     self._doubts.setdefault(doubt, []).append(source.path)
@@ -91,7 +85,7 @@ class Assembly:
             first, end = self._first_run[files.start], self._first_run[files.stop]
             here = positions[slice(*np.searchsorted(positions, [first, end]))]
             if len(here):
-                pieces.append(widened(_loaded(tables["runs"]).take(here - first), self.schemas["runs"]))
+                pieces.append(widened(loaded(tables["runs"]).take(here - first), self.schemas["runs"]))
         return pa.concat_tables(pieces)
 
     def chunks(self, table: str) -> Iterator[pa.Table]:
@@ -99,7 +93,7 @@ class Assembly:
         for files, tables in self._parts:
             if table not in tables:
                 continue
-            rows, here = _loaded(tables[table]), slice(files.start, files.stop)
+            rows, here = loaded(tables[table]), slice(files.start, files.stop)
             first, end = self._first_run[files.start], self._first_run[files.stop]
             file = np.repeat(np.arange(len(files)), self._counts[here, index])
             kept = self._is_counted[here][file]
@@ -147,20 +141,6 @@ def _schema(table: str, schemas: list[pa.Schema]) -> pa.Schema:
     if len(schema) > limits.COLUMNS + len(TABLES[table]):
         raise DataError(f"The files bring more than the limit of {limits.COLUMNS:,} different fields. Load fewer.")
     return pa.schema(field for field in schema if field.name != OWNER)
-
-
-def _spill(rows: pa.Table, path: Path) -> Path:
-    options = pa.ipc.IpcWriteOptions(compression="lz4")
-    with path.open("wb") as file, pa.ipc.new_stream(file, rows.schema, options=options) as writer:
-        writer.write_table(rows)
-    return path
-
-
-def _loaded(rows: pa.Table | Path) -> pa.Table:
-    if not isinstance(rows, Path):
-        return rows
-    with pa.OSFile(str(rows)) as file:
-        return pa.ipc.open_stream(file).read_all()
 
 
 def _nothing_found(sources: list[Source]) -> str:
