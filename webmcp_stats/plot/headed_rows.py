@@ -25,7 +25,7 @@ class HeadedRows:
         self._remarks = [wrap(remark, _LETTERS + 18) for remark in remarks] or [""] * len(names)
         pairs = list(zip(self._names, self._remarks, strict=True))
         self._is_stacked = bool(remarks) and any(
-            text_width({name: [""], "": [remark]}) > COLUMN_WIDTH - 0.05 for name, remark in pairs
+            text_width({name: [""]}) + text_width({remark: [""]}) > COLUMN_WIDTH - 0.05 for name, remark in pairs
         )
         lines = [[text.count("\n") + 1 for text in pair] for pair in pairs]
         strip = 0.125 * max(map(sum if self._is_stacked else max, lines)) + 0.04
@@ -53,4 +53,5 @@ class HeadedRows:
             top, bottom = row - 0.5 - 0.85 * (0.5 - _EDGE), row - 0.5 + 0.85 * (0.5 - _EDGE)
             places = ((top, "top"), (bottom, "bottom")) if self._is_stacked else ((row - 0.5, "center"),) * 2
             chart.text(0.015, places[0][0], name, va=places[0][1], weight="bold", **text)
-            chart.text(0.985, places[1][0], remark, va=places[1][1], ha="right", color=ALERT if alert else INK, **text)
+            stress: Style = {"color": ALERT, "weight": "bold"} if alert else {"color": INK}
+            chart.text(0.985, places[1][0], remark, va=places[1][1], ha="right", **stress, **text)

@@ -112,7 +112,8 @@ def budgets(result: pd.DataFrame, data: Data | None = None, *, labels: Labels = 
     median, largest, budget = (numbers(result, name) for name in ("median", "max", "budget"))
     dots = _single_responses(result, data)
     scale_values(panel, [*median, *largest, *budget, *dots["size"]], f"Response size, {_unit(result)}")
-    panel.barh(rows, panel.get_xlim()[1] - budget, 0.86, left=budget, color=ALERT, alpha=0.13, linewidth=0)
+    shade = 0.36 if narrow else 0.13  # in greyscale it must differ from the strips that name narrow rows
+    panel.barh(rows, panel.get_xlim()[1] - budget, 0.86, left=budget, color=ALERT, alpha=shade, linewidth=0)
     panel.hlines(rows, median, largest, color=RULE, linewidth=1)
     handles: list[Patch | Line2D] = []
     if len(dots):
