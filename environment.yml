@@ -12,6 +12,7 @@ dependencies:
   - pyarrow
   - scipy
   - seaborn-base
+  - statsmodels
   - pip
   - pip:
       - --editable .  # brings the smaller dependencies
