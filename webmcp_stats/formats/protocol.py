@@ -35,11 +35,13 @@ class Row(NamedTuple):
 class Columns(NamedTuple):
     """Many rows of one table at once, from a source that is laid out by column.
 
-    Calls, turns and tools name their run by `run_id`, and follow the `Columns` that hold those runs.
+    Calls, turns and tools follow the `Columns` that hold their runs, and name each run by `runs` or by `run_id`.
     """
 
     table: str
     values: Mapping[str, Any]  # a list or an Arrow array for each column
+    numbers: Sequence[int] | None = None  # of the file's record that holds each row, for error messages
+    runs: Sequence[int] | None = None  # the position of each row's run in the latest `Columns` of runs
 
 
 class Note(NamedTuple):

@@ -33,6 +33,7 @@ class Source:
     stamp: str = ""  # changes when the file or its siblings do
     consulted: tuple[str, ...] = ()  # the patterns by which its format looked for siblings
     mapped: tuple[str, ...] = ()  # which of the user's `columns` it had
+    layout: str = ""  # how a user's own file was read, as JSON
     ids: int = NO_IDS
     place: tuple[str, ...] = ()  # a `Place`, if its path named its condition
     has_folder_as_suite: bool = False
