@@ -10,7 +10,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-        assert {"webmcp_stats/py.typed", "webmcp_stats/browser/in_page.js"} <= set(wheel.namelist())
+        assert {"webmcp_stats/py.typed", "webmcp_stats/capturing/in_page.js"} <= set(wheel.namelist())
 
     def run(*arguments):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

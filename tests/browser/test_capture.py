@@ -9,7 +9,7 @@ from scripted_agent import DEMO_SITE, demo_site
 from sites import served
 
 import webmcp_stats as ws
-from webmcp_stats.browser.address import Address
+from webmcp_stats.capturing.address import Address
 from webmcp_stats.cli import main
 
 PASSWORD, TOKEN = "correct-horse", "battery-staple"

@@ -1,15 +1,17 @@
 """The order of the runs, and what is said or refused without a browser."""
 
+import pkgutil
 from collections import Counter
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 from click.testing import CliRunner
 from sites import served, write_study
 
 import webmcp_stats as ws
-from webmcp_stats.browser.design import ConditionKeys, Design, RunKeys, TaskKeys
 from webmcp_stats.cli import main
+from webmcp_stats.experiment.experiment_design import ConditionKeys, Design, RunKeys, TaskKeys
 
 URL = "http://127.0.0.1:4177/"
 TASK = {"find": {"prompt": "Find it."}}
@@ -88,3 +90,10 @@ def test_a_mistake_in_the_study_is_named(tmp_path, old, new, message):
     study.write_text(study.read_text().replace(old, new))
     with pytest.raises(ws.OptionError, match=rf"study\.toml.*{message}"):
         ws.run(study, dry_run=True)
+
+
+def test_no_module_can_replace_a_public_function_when_it_is_imported():
+    modules = {module.name for module in pkgutil.iter_modules(ws.__path__)}
+    assert modules & set(ws.__all__) == {"formats", "plot"}
+    import_module("webmcp_stats.capturing.live_capture")
+    assert ws.capture.__name__ == "capture"

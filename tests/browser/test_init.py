@@ -10,8 +10,8 @@ from scripted_agent import demo_site, scripted_agent
 from sites import MODEL, environment, page, served
 
 import webmcp_stats as ws
-from webmcp_stats.browser.draft import draft_experiment
 from webmcp_stats.cli import main
+from webmcp_stats.experiment.first_design import draft_experiment
 
 
 def quote_the_text(prompt, tools, results):
@@ -34,7 +34,7 @@ def test_init_run_and_build(chromium, tmp_path):
 
 
 def test_a_draft_holds_the_pages_text_as_text_and_no_secret(chromium, tmp_path, monkeypatch):
-    monkeypatch.setattr("webmcp_stats.browser.tab.WATCH_S", 0)
+    monkeypatch.setattr("webmcp_stats.capturing.tab.WATCH_S", 0)
     text = 'Say "hi" to C:\\new {x} \x7f 😀'
     with served({"/": page('add("a.b", () => 1);', text)}) as site:
         draft = draft_experiment(f"{site.url}/?token=battery-staple", tmp_path, sandbox=False)

@@ -6,9 +6,9 @@ import pytest
 from sites import page, served
 
 import webmcp_stats as ws
-from webmcp_stats.browser.address import Address
-from webmcp_stats.browser.chromium import launched, run_to_end
-from webmcp_stats.browser.tab import Tabs
+from webmcp_stats.capturing.address import Address
+from webmcp_stats.capturing.chromium import launched, run_to_end
+from webmcp_stats.capturing.tab import Tabs
 
 FORM = '<form toolname="find" tooldescription="Find a post."><input name="q" toolparamdescription="A word."></form>'
 LANDING = page('add("landed", () => "here");', "<p>Landing</p>")

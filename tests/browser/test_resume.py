@@ -20,7 +20,7 @@ TASKS = {"greet": [["hello", {}]]}
 
 @pytest.fixture
 def site(chromium, monkeypatch):
-    monkeypatch.setattr("webmcp_stats.browser.tab.WATCH_S", 0)  # these pages have no late tools
+    monkeypatch.setattr("webmcp_stats.capturing.tab.WATCH_S", 0)  # these pages have no late tools
     with served({"/": page('add("hello", () => "word ".repeat(1000));')}) as site:
         yield site
 

@@ -1,1 +1,1 @@
-"""A live page's tools, called in Chromium and recorded in a file."""
+"""The former home of `capturing` and `experiment`."""

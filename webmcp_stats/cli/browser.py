@@ -49,7 +49,7 @@ def run(study: Path, dry_run: bool, **options: Any) -> None:
 
     Exits 1 if runs are still missing at the end.
     """
-    from webmcp_stats.browser.experiment import run_experiment
+    from webmcp_stats.experiment.launch import run_experiment
     from webmcp_stats.study.run import read_experiment
 
     if shortfall := run_experiment(*read_experiment(study), dry_run=dry_run, **given(options)):

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from webmcp_stats.browser.design import Design, Trial
-from webmcp_stats.browser.log_folder import LogFolder, locked
 from webmcp_stats.dataset.steps.rates import PARTS, PublishedPrices
 from webmcp_stats.errors import OptionError, warn
+from webmcp_stats.experiment.experiment_design import Design, Trial
+from webmcp_stats.experiment.log_folder import LogFolder, locked
 from webmcp_stats.wording import counted, listed
 
 _LONGEST_ERROR = 300
@@ -37,8 +37,8 @@ def run_experiment(
         folder = LogFolder(path)
         if not (trials := _announce(design, folder)):
             return None
-        from webmcp_stats.browser.chromium import find_chromium, run_to_end
-        from webmcp_stats.browser.scheduler import Scheduler
+        from webmcp_stats.capturing.chromium import find_chromium, run_to_end
+        from webmcp_stats.experiment.scheduler import Scheduler
 
         scheduler = Scheduler(design, folder, trials, parallel)
         run_to_end(scheduler.run(find_chromium(browser), sandbox))

@@ -17,15 +17,15 @@ from inspect_ai.util._display import init_display_type  # eval_async has no `dis
 from rich.text import Text
 
 from webmcp_stats import __version__
-from webmcp_stats.browser.address import scrubbed
-from webmcp_stats.browser.agent import Agent
-from webmcp_stats.browser.budget import Budget
-from webmcp_stats.browser.chromium import launched
-from webmcp_stats.browser.design import Design, Trial
-from webmcp_stats.browser.log_folder import LogFolder
-from webmcp_stats.browser.start_pages import check_start_pages
-from webmcp_stats.browser.tab import Tabs
+from webmcp_stats.capturing.address import scrubbed
+from webmcp_stats.capturing.chromium import launched
+from webmcp_stats.capturing.tab import Tabs
 from webmcp_stats.errors import OptionError
+from webmcp_stats.experiment.agent import Agent
+from webmcp_stats.experiment.budget import Budget
+from webmcp_stats.experiment.experiment_design import Design, Trial
+from webmcp_stats.experiment.log_folder import LogFolder
+from webmcp_stats.experiment.start_pages import check_start_pages
 from webmcp_stats.progress import progress
 
 _TIMEOUT_S = 30

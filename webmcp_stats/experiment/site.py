@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from inspect_ai.tool import ToolDef, ToolError, ToolParams
 from playwright.async_api import Error as BrowserError
+from playwright.async_api import Request, Route
 from pydantic import ValidationError
 
-from webmcp_stats.browser.address import Address, origin_of
-from webmcp_stats.browser.design import ConditionKeys, sent_name
-from webmcp_stats.browser.origin_guard import keep_on_origin
-from webmcp_stats.browser.tab import Tab, Tabs, Tool
+from webmcp_stats.capturing.address import Address, origin_of
+from webmcp_stats.capturing.tab import Tab, Tabs, Tool
 from webmcp_stats.errors import DataError
+from webmcp_stats.experiment.experiment_design import ConditionKeys, sent_name
 
 _OFF_ORIGIN = "Refused: that leads away from this site."
 _OPEN_PAGE_SCHEMA = {
@@ -148,3 +148,39 @@ def _definition(function: Any, name: str, description: str, schema: dict[str, An
         place = ".".join(map(str, error.errors()[0]["loc"][:3]))
         raise DataError(f"Inspect cannot send the input schema of {name} (at {place}). Fix or hide the tool.") from None
     return ToolDef(function, name, description, parameters, max_output=0)
+
+
+async def keep_on_origin(tab: Tab) -> list[str]:
+    """Cancel pop-ups, and each navigation to another origin, before they are sent. The list collects those origins.
+
+    Navigations are caught by Chromium's own protocol, since Playwright's routes miss the later steps of a redirect.
+    """
+    home = origin_of(tab.address.url)
+    refused: list[str] = []
+    session = await tab.page.context.new_cdp_session(tab.page)
+    top_frame = (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+
+    async def decide(paused: dict[str, Any]) -> None:
+        origin, request = origin_of(paused["request"]["url"]), {"requestId": paused["requestId"]}
+        with suppress(BrowserError):  # the tab has closed meanwhile
+            if paused["frameId"] == top_frame and origin != home:
+                refused.append(origin)
+                await session.send("Fetch.failRequest", request | {"errorReason": "Aborted"})
+            else:
+                await session.send("Fetch.continueRequest", request)
+
+    async def block_pop_ups(route: Route) -> None:
+        with suppress(BrowserError):
+            await (route.abort() if _is_pop_up(route.request, tab) else route.continue_())
+
+    await tab.page.context.route("**/*", block_pop_ups)
+    session.on("Fetch.requestPaused", decide)
+    await session.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
+    return refused
+
+
+def _is_pop_up(request: Request, tab: Tab) -> bool:
+    try:
+        return request.is_navigation_request() and request.frame.page is not tab.page
+    except BrowserError:  # a new window's first request has no frame yet
+        return True

@@ -8,9 +8,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from webmcp_stats.browser.design import Trial
-from webmcp_stats.browser.files import write_json
+from webmcp_stats.capturing.json_file import write_json
 from webmcp_stats.errors import DataError, OptionError
+from webmcp_stats.experiment.experiment_design import Trial
 
 _MOST_CHANGES_LISTED = 5
 

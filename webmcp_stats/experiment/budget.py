@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from webmcp_stats.browser.files import write_json
+from webmcp_stats.capturing.json_file import write_json
 
 
 class BudgetExhausted(Exception):

@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Collection
 
-from webmcp_stats.browser.design import Design
-from webmcp_stats.browser.site import visiting
-from webmcp_stats.browser.tab import Tabs, Tool
+from webmcp_stats.capturing.tab import Tabs, Tool
 from webmcp_stats.errors import check_choice, warn
+from webmcp_stats.experiment.experiment_design import Design
+from webmcp_stats.experiment.site import visiting
 from webmcp_stats.progress import progress
 from webmcp_stats.wording import listed
 

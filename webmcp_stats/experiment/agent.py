@@ -14,11 +14,11 @@ from inspect_ai.tool import ToolDef
 from inspect_ai.util import LimitExceededError
 from tenacity import RetryError
 
-from webmcp_stats.browser.budget import Budget, BudgetExhausted
-from webmcp_stats.browser.design import Design, TaskKeys, Trial, sent_name
-from webmcp_stats.browser.site import Site, visiting
-from webmcp_stats.browser.tab import Tabs
+from webmcp_stats.capturing.tab import Tabs
 from webmcp_stats.errors import DataError
+from webmcp_stats.experiment.budget import Budget, BudgetExhausted
+from webmcp_stats.experiment.experiment_design import Design, TaskKeys, Trial, sent_name
+from webmcp_stats.experiment.site import Site, visiting
 from webmcp_stats.surface.shared.rules import follows_rule
 
 SYSTEM_PROMPT = "You are on the page {path} of a website. Use your tools to do the user's task, then give your answer."

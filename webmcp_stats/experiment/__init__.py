@@ -1,0 +1,1 @@
+"""Run an agent on a live site, for every condition, task, model and repeat of a study."""

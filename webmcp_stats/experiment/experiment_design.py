@@ -1,0 +1,127 @@
+"""An experiment's design: the sections of study.toml that `run` reads, and the runs that they call for."""
+
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import product
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+from webmcp_stats.capturing.address import Address
+from webmcp_stats.errors import OptionError
+
+
+@dataclass(frozen=True)
+class RunKeys:
+    """The keys of `[run]`."""
+
+    models: Sequence[str]
+    max_tokens: int
+    repeats: int = 5
+    max_turns: int = 12
+    max_reply_tokens: int = 4096
+    allow: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not self.models or len(set(self.models)) < len(self.models):
+            raise OptionError('`models` should name each model once, as in ["anthropic/claude-haiku-4-5"].')
+        for key in ("max_tokens", "repeats", "max_turns", "max_reply_tokens"):
+            if getattr(self, key) < 1:
+                raise OptionError(f"`{key}` is {getattr(self, key)}. Give a whole number, 1 or more.")
+
+
+@dataclass(frozen=True)
+class ConditionKeys:
+    """The keys of `[conditions.NAME]`. A study without `[run]` gives only the description."""
+
+    description: str = ""
+    url: str | None = None
+    channel: Literal["tools", "page"] = "tools"
+    hide: Sequence[str] = ()
+    describe: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.url is not None:
+            Address.parse(self.url)
+        if self.channel == "page" and (self.hide or self.describe):
+            raise OptionError('With channel = "page" the agent gets no WebMCP tools. Remove `hide` and `describe`.')
+        for tool, text in self.describe.items():
+            if not text.strip():
+                raise OptionError(f"`describe` gives {tool!r} an empty description. Give some text.")
+
+
+@dataclass(frozen=True)
+class TaskKeys:
+    """The keys of `[tasks.NAME]`."""
+
+    prompt: str
+    start: str = "/"
+    checks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.prompt.strip():
+            raise OptionError("`prompt` is empty. Say what the agent should do.")
+        if "://" in self.start.partition("?")[0]:
+            raise OptionError('`start` is a whole URL. Give a path below the condition\'s `url`, such as "/about".')
+
+
+class Trial(NamedTuple):
+    """One run that the design calls for."""
+
+    condition: str
+    task: str
+    model: str
+    repeat: int
+
+
+@dataclass(frozen=True)
+class Design:
+    """Everything that decides which runs are made, and how."""
+
+    run: RunKeys
+    conditions: Mapping[str, ConditionKeys]
+    tasks: Mapping[str, TaskKeys]
+
+    def trials(self) -> list[Trial]:
+        """Every run, in randomised blocks. A block is one task, model and repeat under each condition.
+
+        Each repeat has a seed of its own, so raising `repeats` only adds runs at the end.
+        """
+        trials = []
+        for repeat in range(1, self.run.repeats + 1):
+            rng = random.Random(repeat)
+            blocks = list(product(sorted(self.tasks), sorted(self.run.models)))
+            for task, model in rng.sample(blocks, len(blocks)):
+                conditions = rng.sample(sorted(self.conditions), len(self.conditions))
+                trials += [Trial(condition, task, model, repeat) for condition in conditions]
+        return trials
+
+    def start(self, condition: str, task: str) -> Address:
+        """A task's first page. It keeps the folder and the query of the condition's URL, which may set it apart."""
+        base, start = urlsplit(self.conditions[condition].url or ""), urlsplit(self.tasks[task].start)
+        below = start.path.lstrip("/")
+        page = base._replace(
+            path=urljoin(base.path or "/", f"./{below}") if below else base.path,
+            query="&".join(filter(None, (base.query, start.query))),
+            fragment=start.fragment or base.fragment,
+        )
+        return Address.parse(page.geturl())
+
+    def fixed_settings(self) -> dict[str, Any]:
+        """The settings that all runs in one folder must share, by their names in study.toml."""
+        sections = {"run": asdict(self.run) | {"models": sorted(self.run.models)}}
+        for name, condition in self.conditions.items():
+            sections[f"conditions.{name}"] = asdict(condition) | {"url": Address.parse(condition.url or "").shown}
+        sections |= {f"tasks.{name}": asdict(task) for name, task in self.tasks.items()}
+        return {
+            f"{section}.{key}": sorted(value) if isinstance(value, list | tuple) else value
+            for section, keys in sections.items()
+            for key, value in keys.items()
+            if key not in ("repeats", "max_tokens", "description")
+        }
+
+
+def sent_name(tool: str) -> str:
+    """A tool's name as providers accept it. WebMCP also allows dots, and names twice as long."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
