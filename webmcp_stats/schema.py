@@ -1,5 +1,6 @@
 """Every column of a Dataset: its type, its label and its unit."""
 
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
 Kind = Literal["text", "integer", "number", "boolean", "time"]
@@ -11,6 +12,23 @@ class Column(NamedTuple):
     kind: Kind
     label: str
     unit: str = ""
+
+
+class Disruption(StrEnum):
+    """The values of the runs' optional `disruption` column.
+
+    A disrupted run is counted with the verdict that its log gives, although something other than the agent's answer
+    may have decided that verdict. A run that has no verdict for such a reason has an `error` instead.
+    """
+
+    RATE_LIMIT = "rate limit"
+    PROVIDER_ERROR = "provider error"
+    GRADER_ERROR = "grader error"
+    ENVIRONMENT_ERROR = "environment error"
+    NO_VERDICT = "no verdict"
+    REFUSAL = "refusal"
+    CONTENT_FILTER = "content filter"
+    MALFORMED_CALL = "malformed tool call"
 
 
 _TOKENS = {

@@ -1,6 +1,6 @@
 """The token counts of runs or of model calls, and how each row's total and parts are made to agree."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,8 @@ DETAILS = ("cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 TOKEN_COLUMNS = ("tokens", "input_tokens", "output_tokens", *DETAILS)
 # Optional columns, with which a format says what its input and output counts leave out.
 FLAGS = ("cache_is_apart", "reasoning_is_apart")
+# Optional counts that matter only for the price. One-hour writes are a part of `cache_write_tokens`.
+BILLING_COUNTS = ("cache_write_1h_tokens", "web_searches")
 
 
 def known_sum(values: Iterable[Any]) -> Any:
@@ -24,15 +26,36 @@ def known_sum(values: Iterable[Any]) -> Any:
     return sum(known) if known else None
 
 
-def counts_of(table: pa.Table, names: tuple[str, ...]) -> Counts:
-    """Columns as arrays that may be changed. A missing column is unknown throughout."""
+def complete_sum(values: Iterable[Any]) -> Any:
+    """The sum of the values, or None if any of them is unknown or there are none."""
+    listed = list(values)
+    return None if not listed or None in listed else sum(listed)
+
+
+def counts_of(table: pa.Table, names: Iterable[str]) -> Counts:
+    """Copy columns into arrays. A column that is missing, or that holds no numbers, is unknown in every row."""
     present = table.column_names
     return {
         name: table[name].to_numpy().astype(np.float64)
-        if name in present and table[name].null_count < len(table)
+        if name in present and _holds_numbers(table[name])
         else np.full(len(table), np.nan)
         for name in names
     }
+
+
+def _holds_numbers(column: pa.ChunkedArray) -> bool:
+    return column.null_count < len(column) and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def with_counts(table: pa.Table, counts: Counts, without: Container[str] = ()) -> pa.Table:
+    """Put arrays back into a table. A count that is unknown in every row adds no column."""
+    columns = {name: table[name] for name in table.column_names if name not in without}
+    for name, values in counts.items():
+        is_unknown = np.isnan(values)
+        if not is_unknown.all() or (name in columns and _holds_numbers(columns[name])):
+            typed = values if name == "cost_usd" else or_zero(values).astype(np.int64)
+            columns[name] = pa.array(typed, mask=is_unknown)
+    return pa.table(columns, metadata=table.schema.metadata)
 
 
 def is_true(table: pa.Table, name: str) -> Mask:
@@ -46,7 +69,7 @@ def or_zero(values: Floats) -> Floats:
 
 
 def forget_zeros(counts: Counts, may_be_zero: Mask) -> Mask:
-    """No model answers without reading a prompt, so a 0 there means "not recorded". Marks the totals lost."""
+    """Make an input or a total of 0 unknown, since every answer has a prompt. Returns the rows left with no total."""
     total, inputs, outputs = counts["tokens"], counts["input_tokens"], counts["output_tokens"]
     has_no_total: Mask = (total == 0) & ~may_be_zero
     has_no_input = (inputs == 0) & ~may_be_zero
@@ -69,10 +92,10 @@ def forget_output(counts: Counts, rows: Mask) -> None:
 
 
 def reconcile_parts(counts: Counts, cache_is_apart: Mask, reasoning_is_apart: Mask) -> list[Doubt]:
-    """Put the cache into input and reasoning into output, once, and fill in the total.
+    """Make the input include the cache and the output include reasoning, and fill in the total.
 
-    A row's own total shows what its parts leave out, and outweighs the flags. So does a part that is
-    larger than the count that should include it.
+    The flags say which rows leave the cache or the reasoning out. Two kinds of evidence override the flags: a stated
+    total, and a part that is larger than the count that should include it.
     """
     stated, inputs, outputs = counts["tokens"], counts["input_tokens"], counts["output_tokens"]
     cache = or_zero(counts["cache_read_tokens"]) + or_zero(counts["cache_write_tokens"])
@@ -90,7 +113,7 @@ def reconcile_parts(counts: Counts, cache_is_apart: Mask, reasoning_is_apart: Ma
     summed = counts["input_tokens"] + counts["output_tokens"]
     counts["tokens"] = np.where(np.isnan(summed) | is_unexplained, stated, summed)
 
-    # Only field names or a total prove it for a whole file. Otherwise rows with less cache may be wrong.
+    # Where only the size of the cache showed that it was left out, rows with a smaller cache may still be wrong.
     is_inferred = adds_cache & ~total_shows_cache & (~cache_is_apart | ~np.isnan(gap)) & ~is_unexplained
     return [
         *doubts(
@@ -103,6 +126,6 @@ def reconcile_parts(counts: Counts, cache_is_apart: Mask, reasoning_is_apart: Ma
 
 
 def doubts(rows: Mask, text: str, *figures: Floats) -> Iterator[Doubt]:
-    """The text for each marked row, with that row's figures."""
+    """Format the text for each marked row, with that row's figures."""
     for row in np.flatnonzero(rows).tolist():
         yield row, text.format(*("unknown" if np.isnan(each[row]) else f"{each[row]:,.0f}" for each in figures))

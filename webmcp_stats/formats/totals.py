@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webmcp_stats.formats.protocol import Note
+from webmcp_stats.formats.provider_usage import apply_pending
 from webmcp_stats.formats.token_counts import (
     DETAILS,
     FLAGS,
@@ -23,13 +24,16 @@ from webmcp_stats.formats.token_counts import (
     is_true,
     or_zero,
     reconcile_parts,
+    with_counts,
 )
 
 _SPENDING = (*TOKEN_COLUMNS, "cost_usd")
+_MISSING_CALLS = "has_missing_calls"  # set by a format on a run that made model calls which are not among its turns
 _COST_TOLERANCE_USD = 1e-6
 _TOTAL_DIFFERS = "its total of {} tokens is kept, although its model calls add up to {}"
 _INPUT_DIFFERS = "its input of {} tokens is kept, although its model calls add up to {}"
 _CALLS_UNCOUNTED = "{} of its {} model calls do not log all their tokens, so its total is unknown"
+_CALLS_MISSING = "some of its model calls are missing from the log, so its total is unknown"
 _ZERO_OUTPUT = "it logs an answer of 0 tokens, so its output and its total are unknown"
 _ZERO = "it logs 0 tokens, which no answer can use, so its tokens are unknown"
 
@@ -40,18 +44,21 @@ def reconcile(
     """Correct typed runs and turns wherever they show why two counts differ.
 
     Afterwards `input_tokens` includes the cache, `output_tokens` includes reasoning, and a run's totals
-    are those of its agent and sub-agents. A run that states no totals gets the sums of its turns.
+    are those of its agent and sub-agents. A run that states no totals gets the sums of its turns. A total that
+    covers only some of a run's model calls becomes unknown.
     `run_index` gives the row in `runs` of each turn.
 
     Returns both tables, and a note with its row in `runs` for each figure that stays in doubt.
     """
+    (runs, unread_in_runs), (turns, unread_in_turns) = apply_pending(runs), apply_pending(turns)
     spent, has_error = counts_of(runs, (*_SPENDING, "grader_tokens")), _has_text(runs, "error")
     # A run that crashed or was replayed may really have used nothing.
     is_zero = forget_zeros(spent, may_be_zero=has_error | is_true(runs, "replayed"))
     found = reconcile_parts(spent, *(is_true(runs, flag) for flag in FLAGS))
     calls = _ModelCalls(turns, run_index, len(runs)) if len(turns) else None
     if calls:
-        found += calls.doubts + _reconcile_with_calls(spent, calls, has_error | _has_text(runs, "limit"))
+        was_cut_short = has_error | _has_text(runs, "limit")
+        found += calls.doubts + _reconcile_with_calls(spent, calls, was_cut_short, is_true(runs, _MISSING_CALLS))
         is_zero |= calls.has_zero
     found += doubts(is_zero & np.isnan(spent["tokens"]), _ZERO)
     if (has_no_output := spent["output_tokens"] == 0).any():
@@ -61,10 +68,14 @@ def reconcile(
         if calls:
             forget_output(calls.counts, has_no_output[run_index])
     if calls:
-        turns = _with_counts(turns, calls.counts)
-    first_of_each_run = dict(reversed(found))
-    notes = [(row, Note(text, warns=True)) for row, text in sorted(first_of_each_run.items())]
-    return _with_counts(runs, spent), turns, notes
+        turns = with_counts(turns, calls.counts, without=FLAGS)
+    # Each run reports one doubt. An unread count comes first, since it is the likely cause of any other.
+    unread = [*unread_in_runs, *((int(run_index[turn]), text) for turn, text in unread_in_turns)]
+    doubt_of_run: dict[int, str] = {}
+    for row, text in (*unread, *sorted(found, key=lambda doubt: doubt[0])):
+        doubt_of_run.setdefault(row, text)
+    notes = [(row, Note(text, warns=True)) for row, text in doubt_of_run.items()]
+    return with_counts(runs, spent, without=(*FLAGS, _MISSING_CALLS)), turns, notes
 
 
 class _ModelCalls:
@@ -94,25 +105,41 @@ class _ModelCalls:
         return np.where(self.known(name, chosen) > 0, sums, np.nan)
 
 
-def _reconcile_with_calls(spent: Counts, calls: _ModelCalls, was_cut_short: Mask) -> list[Doubt]:
+def _reconcile_with_calls(
+    spent: Counts, calls: _ModelCalls, was_cut_short: Mask, has_missing_calls: Mask
+) -> list[Doubt]:
     own = calls.is_agent & calls.is_fresh
-    made, stated = calls.number(own), spent["tokens"].copy()
+    made = calls.number(own)
     sums = {name: calls.sum(name, own) for name in _SPENDING}
     listed, uncounted = sums["tokens"].copy(), made - calls.known("tokens", own)
-    for name in ("tokens", "input_tokens", "output_tokens", "cost_usd"):
-        sums[name][calls.known(name, own) < made] = np.nan  # a sum with a gap in it is too low
 
+    # Many tools state a total that they summed over the replies that had a usage. Such a total is too low.
+    has_no_usage = np.isnan(calls.counts["tokens"]) & np.isnan(calls.counts["input_tokens"])
+    lacks_usage = has_missing_calls | (calls.number(own & has_no_usage) > 0)
+    is_partial = lacks_usage & ((spent["tokens"] == listed) | (spent["input_tokens"] == sums["input_tokens"]))
+    for name in _SPENDING:
+        is_too_low = is_partial
+        if name == "cost_usd":  # a reply can state its cost without its tokens
+            is_too_low = is_partial & (has_missing_calls | (calls.known(name, own) < made))
+        spent[name] = np.where(is_too_low, np.nan, spent[name])
+        has_gap = lacks_usage if name in DETAILS else has_missing_calls | (calls.known(name, own) < made)
+        sums[name][has_gap] = np.nan
+
+    stated = spent["tokens"].copy()
     differs = np.abs(stated - sums["tokens"]) > 0
     if differs.any():
-        differs &= ~_correct_totals(spent, sums, calls, differs)
+        differs &= ~_correct_totals(spent, sums, calls, differs, "tokens")
     # Where the calls log their input but not their output, the input can still be checked.
+    if (only_input_differs := np.isnan(stated) & (np.abs(spent["input_tokens"] - sums["input_tokens"]) > 0)).any():
+        _correct_totals(spent, sums, calls, only_input_differs, "input_tokens")
     stated_input, listed_input = spent["input_tokens"].copy(), sums["input_tokens"]
     input_differs = (uncounted > 0) & (np.abs(stated_input - listed_input) > 0) & ~was_cut_short
     exceeds = (listed > stated) & (differs | (uncounted > 0))
     for name, values in sums.items():
         may_fill = ~exceeds if name in DETAILS else ~differs
         spent[name] = np.where(np.isnan(spent[name]) & may_fill, values, spent[name])
-    graded = calls.sum("tokens", calls.is_grader & calls.is_fresh)
+    grading = calls.is_grader & calls.is_fresh
+    graded = np.where(calls.known("tokens", grading) < calls.number(grading), np.nan, calls.sum("tokens", grading))
     spent["grader_tokens"] = np.where(np.isnan(spent["grader_tokens"]), graded, spent["grader_tokens"])
 
     # A call that was cut short is paid for, but leaves no step.
@@ -121,20 +148,24 @@ def _reconcile_with_calls(spent: Counts, calls: _ModelCalls, was_cut_short: Mask
     return [
         *doubts(disagrees, _TOTAL_DIFFERS, stated, listed),
         *doubts(input_differs, _INPUT_DIFFERS, stated_input, listed_input),
+        *doubts(has_missing_calls & np.isnan(stated), _CALLS_MISSING),
         *doubts(has_gap, _CALLS_UNCOUNTED, uncounted, made),
     ]
 
 
-def _correct_totals(spent: Counts, sums: Counts, calls: _ModelCalls, differs: Mask) -> Mask:
-    """Take the sums where some other common way of counting gives exactly the stated total. Marks those runs."""
+def _correct_totals(spent: Counts, sums: Counts, calls: _ModelCalls, differs: Mask, total: str) -> Mask:
+    """Replace a stated total by the sum of the calls, if another common way of counting explains the difference.
+
+    Returns the runs that were corrected.
+    """
     own = calls.is_agent & calls.is_fresh
     without_subagents, with_copied_context, with_graders = own & ~calls.is_subagent, calls.is_agent, calls.is_fresh
     is_corrected = np.zeros_like(differs)
     for counted in (own, without_subagents, with_copied_context, with_graders):
-        left_out = calls.sum("tokens", counted) - spent["tokens"]
+        left_out = calls.sum(total, counted) - spent[total]
         read, written, reasoning = (or_zero(calls.sum(name, counted)) for name in DETAILS)
         nothing = np.zeros_like(read)
-        ways = product((nothing, written, read + written), (nothing, reasoning))
+        ways = product((nothing, written, read + written), (nothing, reasoning if total == "tokens" else nothing))
         matches = differs & ~is_corrected & np.any([left_out == cache + thought for cache, thought in ways], axis=0)
         if counted is not own:
             # The stated cost is for the same calls as the stated tokens, unless the calls' own costs deny it.
@@ -156,16 +187,3 @@ def _has_role(turns: pa.Table, role: str) -> Mask:
     if "role" not in turns.column_names:
         return np.zeros(len(turns), bool)
     return np.asarray(pc.equal(turns["role"], role).fill_null(False))
-
-
-def _with_counts(table: pa.Table, counts: Counts) -> pa.Table:
-    """The table with these columns, and without the flags, which have been applied."""
-    columns = {
-        name: column for name, column in zip(table.column_names, table.columns, strict=True) if name not in FLAGS
-    }
-    for name, values in counts.items():
-        is_unknown = np.isnan(values)
-        if name in columns or not is_unknown.all():
-            typed = values if name == "cost_usd" else or_zero(values).astype(np.int64)
-            columns[name] = pa.array(typed, mask=is_unknown)
-    return pa.table(columns, metadata=table.schema.metadata)
