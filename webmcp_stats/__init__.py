@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from webmcp_stats.analysis.rank import rank as rank
     from webmcp_stats.analysis.sensitivity import sensitivity as sensitivity
     from webmcp_stats.analysis.summarize import summarize as summarize
-    from webmcp_stats.browser.capture import capture as capture
+    from webmcp_stats.capturing.live_capture import capture as capture
     from webmcp_stats.dataset import Dataset as Dataset
     from webmcp_stats.loading import example as example
     from webmcp_stats.loading import ingest as ingest
@@ -53,7 +53,7 @@ _MODULES = {
     "load": "loading",
     "ingest": "loading",
     "example": "loading",
-    "capture": "browser.capture",
+    "capture": "capturing.live_capture",
     "table": "render.table",
     "Study": "study.study",
     "run": "study.run",

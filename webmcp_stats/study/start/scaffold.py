@@ -36,7 +36,7 @@ def start_example(folder: Path, name: str) -> list[Path]:
 
 def start_experiment(folder: Path, url: str, browser_options: Mapping[str, Any]) -> list[Path]:
     """The same for a site, whose page is captured. The study is then ready for `run`."""
-    from webmcp_stats.browser.draft import draft_experiment
+    from webmcp_stats.experiment.first_design import draft_experiment
 
     capture = folder / "capture"
     _refuse_to_overwrite([*(folder / name for name in _PAPER_FILES), capture])
