@@ -1,10 +1,6 @@
-"""Our statistics beside the fastest correct SciPy and R code."""
+"""Our statistics beside the fastest correct SciPy code, doing the same work."""
 
-import shutil
-import subprocess
-import tempfile
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,21 +9,14 @@ from statsmodels.stats.multitest import multipletests
 
 import webmcp_stats as ws
 from benchmarks.timing import Row, best_time, measure, peak_mb
-from webmcp_stats.stats.mann_whitney import mann_whitney
+from webmcp_stats.stats import bootstrap
+from webmcp_stats.stats.intervals import bootstrap_median_interval, mean_interval
 from webmcp_stats.stats.samples import Samples
+from webmcp_stats.stats.tasks import Tasks
 
 CELLS = 1000
 RESAMPLES = 10_000
-
-# R times its own tests, so that starting it and loading coin are not held against it.
-_COIN = """
-suppressMessages(library(coin))
-runs <- read.csv(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
-cells <- split(runs, runs$task)
-seconds <- system.time(p <- sapply(cells, function(cell)
-    pvalue(wilcox_test(tokens ~ condition, cell, distribution = "exact", alternative = "less"))))
-cat(seconds[["elapsed"]], sprintf("%.17g", p))
-"""
+_VALUES_PER_BATCH = 100_000  # small enough to stay in the processor's cache
 
 
 def tied_tokens(cells, size, seed, levels=12):
@@ -45,16 +34,61 @@ def as_runs(**arms):
 
 
 def _scipy_bootstrap(samples, statistic):
-    """At the batch size that suits SciPy best; the default holds every resample of every cell at once."""
-    batch = max(1, 2_000_000 // samples[0].size)
-    return stats.bootstrap(samples, statistic, axis=-1, method="percentile", n_resamples=RESAMPLES, batch=batch)
+    """SciPy's percentile bootstrap over all cells at once, in batches of the size that was fastest."""
+    batch = max(1, _VALUES_PER_BATCH // samples[0].size)
+    options = {"method": "percentile", "vectorized": True, "n_resamples": RESAMPLES, "batch": batch}
+    return stats.bootstrap(samples, statistic, axis=-1, **options).confidence_interval
 
 
-def _summarize(size):
+def _median_by_sorting(values, axis):
+    """A hand-written median, which beats `np.median` on short rows where NumPy sorts with SIMD instructions."""
+    ordered, size = np.sort(values, axis), values.shape[axis]
+    return (ordered.take((size - 1) // 2, axis) + ordered.take(size // 2, axis)) / 2
+
+
+def _uncached(work):
+    """Make each timed call draw its own resamples, as SciPy's does."""
+
+    def call():
+        for function in vars(bootstrap).values():
+            getattr(function, "cache_clear", lambda: None)()
+        return work()
+
+    return call
+
+
+def bootstrap_rows(size):
+    """The percentile intervals of the mean and the median: together through `summarize`, then each on arrays."""
     values = tied_tokens(CELLS, size, seed=size)
-    runs = as_runs(baseline=values)
-    peer = {"scipy.stats.bootstrap": lambda: [_scipy_bootstrap((values,), each) for each in (np.mean, np.median)]}
-    return measure(f"summarize, 1,000 cells, n = {size}", lambda: ws.summarize(runs), peer)
+    runs, how = as_runs(baseline=values), bootstrap.Resampling(0.95, RESAMPLES, seed=0)
+    result = ws.summarize(runs, interval="percentile", resamples=RESAMPLES)
+
+    def time_scipy(name, statistic):
+        ends = []
+        seconds = best_time(lambda: ends.append(_scipy_bootstrap((values,), statistic)), repeats=3, budget_s=2)
+        ours = result[[f"{name}_low", f"{name}_high"]].to_numpy().T
+        assert np.abs(ours - ends[0]).mean() < 0.02 * (ours[1] - ours[0]).mean()
+        return seconds
+
+    def on_arrays(interval):
+        samples = Samples(np.sort(values).ravel(), np.full(CELLS, size))
+        return interval(samples, Tasks.one_each(samples), "percentile", how)
+
+    def row(work, ours, peer, seconds):
+        return Row(work, best_time(_uncached(ours), repeats=20), peak_mb(ours), peer, seconds)
+
+    mean, median = time_scipy("mean", np.mean), time_scipy("median", np.median)
+    both = row(
+        f"summarize: mean and median, 1,000 cells, n = {size}",
+        lambda: ws.summarize(runs, interval="percentile", resamples=RESAMPLES),
+        "scipy.stats.bootstrap",
+        mean + median,
+    )
+    yield both
+    by_sorting = mean + time_scipy("median", _median_by_sorting)
+    yield both._replace(work="the same", peer="the same, with a hand-written median", peer_seconds=by_sorting)
+    yield row("the mean alone, on arrays", lambda: on_arrays(mean_interval), both.peer, mean)
+    yield row("the median alone, on arrays", lambda: on_arrays(bootstrap_median_interval), both.peer, median)
 
 
 def _compare():
@@ -70,33 +104,6 @@ def _compare():
     np.testing.assert_allclose(ws.compare(runs, "baseline", "treatment")["p"], peer())
     work = "compare, 1,000 cells of 5 v 5"
     return measure(work, lambda: ws.compare(runs, "baseline", "treatment"), {"permutation_test + bootstrap": peer})
-
-
-def _exact_test(cells, size, levels):
-    """The whole of `compare`, and its test alone, beside coin's test alone."""
-    baseline, treatment = (tied_tokens(cells, size, seed, levels) for seed in (3, 4))
-    runs = as_runs(baseline=baseline, treatment=treatment)
-    samples = [Samples(np.sort(arm).ravel(), np.full(cells, size)) for arm in (baseline, treatment)]
-    distinct = round(runs.groupby("task")["tokens"].nunique().mean())
-    shape = f"{f'{cells} cells of ' if cells > 1 else ''}{size} v {size}, {distinct} distinct values"
-
-    def ours():
-        return ws.compare(runs, "baseline", "treatment", alternative="greater")
-
-    peer = ()
-    if shutil.which("Rscript"):
-        with tempfile.TemporaryDirectory() as folder:
-            runs.to_csv(Path(folder, "runs.csv"), index=False)
-            Path(folder, "coin.R").write_text(_COIN)
-            coin = subprocess.run(["Rscript", "coin.R", "runs.csv"], cwd=folder, capture_output=True, text=True)
-        if coin.returncode == 0:
-            seconds, *p = map(float, coin.stdout.split())
-            np.testing.assert_allclose(ours()["p"], p, rtol=1e-7)
-            peer = ("R's coin", seconds)
-    yield Row(f"compare, {shape}", best_time(ours), peak_mb(ours), *peer)
-    yield measure("the same, its exact test alone", lambda: mann_whitney(*samples))._replace(
-        **dict(zip(("peer", "peer_seconds"), peer, strict=False))
-    )
 
 
 def _ranking(metric, arms=50, tasks=500, repeats=5):
@@ -125,8 +132,6 @@ def _ranking(metric, arms=50, tasks=500, repeats=5):
 
 def rows():
     for size in (5, 30, 150):
-        yield _summarize(size)
+        yield from bootstrap_rows(size)
     yield _compare()
     yield from map(_ranking, ("passed", "tokens"))
-    for cells, size, levels in ((200, 30, 4), (200, 30, 70), (1, 150, 5), (1, 150, 300), (1, 500, 1000)):
-        yield from _exact_test(cells, size, levels)

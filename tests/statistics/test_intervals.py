@@ -28,6 +28,7 @@ def ends(outcomes, tail=0.025):
 def test_small_cells_match_every_resample(values, confidence):
     row, tail = summarize_one(values, interval="percentile", confidence=confidence), (1 - confidence) / 2
     assert (row.mean_low, row.mean_high) == ends(every_resample(values, np.mean), tail)
+    assert (row.median_low, row.median_high) == ends(every_resample(values, np.median), tail)
 
 
 @given(*[st.lists(st.integers(1, 40), min_size=1, max_size=4)] * 2)

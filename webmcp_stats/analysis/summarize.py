@@ -1,4 +1,4 @@
-"""Describe each cell."""
+"""The median, mean and spread of a metric in each cell, with confidence intervals."""
 
 from collections.abc import Iterator
 from typing import get_args
@@ -21,20 +21,33 @@ from webmcp_stats.render.result import declared
 from webmcp_stats.render.results import row_names, subject
 from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.bootstrap import MOST_ENUMERATED, Resampling
-from webmcp_stats.stats.intervals import MeanInterval, mean_interval, median_interval, uses_bootstrap
+from webmcp_stats.stats.intervals import (
+    BOOTSTRAPS,
+    IntervalMethod,
+    bootstrap_median_interval,
+    mean_interval,
+    median_interval,
+    uses_bootstrap,
+)
 from webmcp_stats.stats.rates import TaskRates
 from webmcp_stats.stats.samples import Samples
 from webmcp_stats.stats.tasks import Tasks
 
 _BY = Default(("condition", "task", "model"))
-_MEAN_INTERVALS = {
+_INTERVALS = {
+    "order-statistics": "an interval from the order statistics",
+    "woodruff": "Woodruff's interval",
     "t-cox": "Student's t interval, widened for skew by Cox's formula",
     "expanded": "an expanded percentile bootstrap interval",
     "percentile": "a percentile bootstrap interval",
     "t": "Student's t interval",
     "wilson": "Wilson's interval",
 }
-_FEW_UNITS_FOR_A_MEAN = 30
+_MEDIAN_METHODS = {
+    "order-statistics": "Medians were given Hettmansperger and Sheather's interval, or the range of very few runs.",
+    "woodruff": "Medians over several tasks were given Woodruff's interval.",
+}
+_SMALL_SAMPLE = 30
 
 
 @declared
@@ -44,40 +57,45 @@ def summarize(
     *,
     by: Names = _BY,
     include: Include = "completed",
-    interval: MeanInterval = "t-cox",
+    interval: IntervalMethod = "t-cox",
     confidence: float = 0.95,
     resamples: int = 10_000,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Median, mean, spread and intervals of a metric in each cell.
 
-    The figures describe the cell's runs. Where it holds several tasks, the task is the unit of its intervals.
+    The estimates describe all the runs in a cell. If a cell has several tasks, the intervals treat the tasks as the
+    independent units, because repeats of one task are alike.
 
     Parameters
     ----------
     data : Dataset or DataFrame
         The runs.
     metric : str or list of str
-        Any numeric or true/false column. Several give a block of rows each.
+        Any numeric or true/false column. With several, the result has a block of rows for each.
     by : str or list of str
         The columns that make a cell.
     include : {"completed", "passed", "all"}
         Which runs count. "completed" leaves out only infrastructure errors.
     interval : {"t-cox", "expanded", "percentile", "t"}
-        The mean's interval. The default is Student's t, widened for skewed data but for `score`. The next two are
-        bootstraps, and "expanded" gives way to t at 3 runs or fewer and past 1,000.
-        A true/false metric always gets Wilson's.
+        How the intervals are computed. "percentile" bootstraps both the median and the mean, resampling whole tasks
+        if a cell has several. "expanded" does the same with a correction for small samples, but uses Student's t
+        for the mean of 3 units or fewer, or of more than 1,000. With "t" and "t-cox" the median's interval comes from
+        the order statistics and the mean's from Student's t, which "t-cox" widens for skewed data (except for
+        `score`). A true/false metric always gets Wilson's interval.
     confidence : float
-        The level of the intervals.
+        The confidence level of the intervals.
     resamples, seed : int
-        Of the two bootstraps. Up to 7 runs they are enumerated, and ignore both.
+        The number of bootstrap resamples, and their seed. Both are ignored where the bootstrap distribution is
+        computed exactly: for up to 7 runs or tasks, and for the median of one task's runs at any size.
 
     Returns
     -------
     DataFrame
-        A row for each metric and cell: n, n_excluded, n_limited (hit a cap), tasks, median and mean with `_low` and
-        `_high`, sd, q1, q3, min and max. `median_confidence` is the level that the median's interval really has,
-        which under 6 runs is below 95%. A true/false metric's mean is its rate, in which tasks weigh equally.
+        A row for each metric and cell, with n, n_excluded, n_limited (runs stopped by a cap), tasks, median and mean
+        (each with `_low` and `_high`), sd, q1, q3, min and max. `median_method` and `mean_method` name the intervals.
+        `median_confidence` is the actual level of the median's interval, which is below 95% with fewer than 6 runs,
+        and often for "percentile". The mean of a true/false metric is its rate, in which tasks weigh equally.
 
     References
     ----------
@@ -98,20 +116,25 @@ def summarize(
     1        delta  45   ...
     2  delta-rerun  45   7.596
     """
-    check_choice("interval", interval, get_args(MeanInterval))
+    check_choice("interval", interval, get_args(IntervalMethod))
     how, metrics = resampling(confidence, resamples, seed), metric_names(metric)
     runs = Runs.read(data, by, metrics)
     return stack([_summarize(runs, name, include, interval, how) for name in metrics])
 
 
-def _summarize(runs: Runs, metric: str, include: Include, interval: MeanInterval, how: Resampling) -> pd.DataFrame:
+def _summarize(runs: Runs, metric: str, include: Include, interval: IntervalMethod, how: Resampling) -> pd.DataFrame:
     measured, cells = runs.measure(metric, include), runs.cells
     kept, is_binary = measured.kept, measured.is_binary
     sample, tasks = Tasks.with_cells(measured.values[kept], cells.codes[kept], runs.task[kept], cells.size)
-    units = tasks.independent.counts
+    units, is_pooled = tasks.independent.counts, tasks.counts > 1
     interval = "t" if interval == "t-cox" and not measured.takes_logs else interval
 
-    median_ends, median_level = median_interval(sample, tasks, how.confidence)
+    if interval in BOOTSTRAPS and not is_binary:
+        median_ends, median_level = bootstrap_median_interval(sample, tasks, interval, how)
+        median_kind = np.full(cells.size, interval)
+    else:
+        median_ends, median_level = median_interval(sample, tasks, how.confidence)
+        median_kind = np.where(is_pooled, "woodruff", "order-statistics")
     if is_binary:
         rates = TaskRates.of(tasks)
         mean, mean_ends, kind = rates.rate, rates.interval(how.confidence), np.full(cells.size, "wilson")
@@ -120,14 +143,14 @@ def _summarize(runs: Runs, metric: str, include: Include, interval: MeanInterval
         kind = np.where(uses_bootstrap(units, interval) | (interval == "t-cox"), interval, "t")
     if interval == "expanded" and metric in TABLES["runs"] and metric != "score":
         mean_ends.low[(mean_ends.low < 0) & (sample.quantile(0) >= 0)] = 0  # no count, cost or time is negative
-    is_sampled = uses_bootstrap(units, interval) & (units > MOST_ENUMERATED) & (not is_binary)
+    is_large = units > MOST_ENUMERATED
+    is_sampled = is_large & (np.isin(kind, BOOTSTRAPS) | (is_pooled & np.isin(median_kind, BOOTSTRAPS)))
     runs.note_mixing(measured.notes, kept)
     _note_weaknesses(measured.notes, sample, tasks, measured.takes_logs, interval)
 
-    def method(is_pooled: bool, kind: str, is_sampled: bool) -> str:
-        median = "Woodruff's interval" if is_pooled else "an interval from the order statistics"
-        drawn = f" ({how_drawn(not is_sampled, how)})" if kind in ("expanded", "percentile") else ""
-        return f"{'the task is the unit; ' if is_pooled else ''}median: {median}; mean: {_MEAN_INTERVALS[kind]}{drawn}"
+    def method(is_pooled: bool, is_large: bool, median_kind: str, mean_kind: str) -> str:
+        median, mean = _describe(median_kind, is_pooled and is_large, how), _describe(mean_kind, is_large, how)
+        return f"{'tasks are the independent units; ' if is_pooled else ''}median: {median}; mean: {mean}"
 
     columns = {
         "metric": metric,
@@ -148,25 +171,32 @@ def _summarize(runs: Runs, metric: str, include: Include, interval: MeanInterval
         "q3": sample.quantile(0.75),
         "min": sample.quantile(0),
         "max": sample.quantile(1),
+        "median_method": median_kind.astype(object),
         "mean_method": kind.astype(object),
         "resamples": np.where(is_sampled, how.resamples, np.nan),
         "resampling_seed": np.where(is_sampled, how.seed, np.nan),
         "statistic": "rate" if is_binary else "median",
-        "method": describe_kinds(method, tasks.counts > 1, kind, is_sampled),
+        "method": describe_kinds(method, is_pooled, is_large, median_kind, kind),
         "notes": measured.notes.column,
     }
     return result_table(cells.keys, columns)
 
 
-def _note_weaknesses(notes: Notes, sample: Samples, tasks: Tasks, takes_logs: bool, interval: MeanInterval) -> None:
+def _describe(kind: str, is_sampled: bool, how: Resampling) -> str:
+    drawn = how_drawn(False, how) if is_sampled else "computed exactly"
+    return f"{_INTERVALS[kind]} ({drawn})" if kind in BOOTSTRAPS else _INTERVALS[kind]
+
+
+def _note_weaknesses(notes: Notes, sample: Samples, tasks: Tasks, takes_logs: bool, interval: IntervalMethod) -> None:
     varies = sample.quantile(0) < sample.quantile(1)
     notes.add(sample.sizes == 0, "no runs to summarize")
-    notes.add(sample.sizes == 1, "one run, so the spread is unknown and the intervals say nothing")
+    notes.add(sample.sizes == 1, "only one run, so the spread is unknown and the intervals are not meaningful")
     notes.add((sample.sizes > 1) & ~varies, "no variation observed")
     note_few_units(notes, tasks.counts, cluster=None)
-    weakness = "can miss a rare costly run" if interval == "t-cox" else "makes this interval too narrow on skewed data"
-    is_small = varies & (tasks.independent.counts <= _FEW_UNITS_FOR_A_MEAN) & takes_logs
-    notes.add(is_small, f"mean: so small a sample {weakness}")
+    is_small = varies & (tasks.independent.counts <= _SMALL_SAMPLE) & takes_logs
+    notes.add(is_small, "mean: the interval may be too narrow with so small a sample")
+    is_narrow = varies & (tasks.counts > 1) & (tasks.counts <= _SMALL_SAMPLE) & (interval == "percentile")
+    notes.add(is_narrow, "median: the interval may be too narrow with so few tasks")
 
 
 def _table(result: pd.DataFrame) -> list[str]:
@@ -180,29 +210,28 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     for metric, rows in list(result.dropna(subset="median").groupby("metric", sort=False))[:MOST_FINDINGS]:
         is_rate, names = constant(rows, "statistic") == "rate", row_names(rows, labels)
         values, name = rows["mean" if is_rate else "median"].to_numpy(), metric_name(metric, labels)
-        what = name if metric == "passed" else f"rate of {name}" if is_rate else "median run"
-        what += "" if is_rate else f"'s {name}"
+        what = name if metric == "passed" else f"rate of {name}" if is_rate else f"median {name} per run"
         ends = [int(values.argmin()), int(values.argmax())]
         amounts = [percent(values[end]) if is_rate else amount(values[end], metric) for end in ends]
         extent = f"ranged from {amounts[0]} in {names[ends[0]]} to {amounts[1]} in {names[ends[1]]}"
         if ends[0] == ends[1]:
-            extent = f"came to {amounts[0]} in {names[0] if len(rows) == 1 else 'every cell'}"
+            extent = f"was {amounts[0]} in {names[0] if len(rows) == 1 else 'every row'}"
         yield Finding(f"The {what} {extent}.", rows.index[ends].unique().tolist())
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
     numeric = result[result["statistic"] != "rate"]
-    if (numeric["tasks"] == 1).any():
-        yield "A median had Hettmansperger and Sheather's interval, or its range where the runs were too few for that."
+    for kind in distinct(numeric, "median_method"):
+        yield _MEDIAN_METHODS.get(kind, f"Medians were given {_INTERVALS[kind]}.")
     if (numeric["tasks"] > 1).any():
-        yield "A median over several tasks had Woodruff's interval, with the task as the unit."
+        yield "Intervals over several tasks treated the tasks as the independent units."
     for kind in distinct(result, "mean_method"):
-        yield f"A {'rate' if kind == 'wilson' else 'mean'} had {_MEAN_INTERVALS[kind]}."
+        yield f"{'Rates' if kind == 'wilson' else 'Means'} were given {_INTERVALS[kind]}."
     yield from shared_methods(result)
 
 
 ANALYSIS = Analysis(
-    title="Each cell's median and mean",
+    title="Medians and means",
     statistic="median",
     columns={
         "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
@@ -217,7 +246,8 @@ ANALYSIS = Analysis(
         "q3": Field("Upper quartile"),
         "min": Field("Min"),
         "max": Field("Max"),
-        "mean_method": Field("Interval"),
+        "median_method": Field("Median's interval"),
+        "mean_method": Field("Mean's interval"),
         **RESAMPLING,
     },
     table=_table,

@@ -1,6 +1,7 @@
-"""Bootstrap distributions of the mean and the median: enumerated where that is cheap, else drawn from a seed.
+"""Bootstrap distributions of the mean and the median.
 
-A distribution depends only on the sample's size, so all the cells of one size share it.
+The median's distribution has a closed form. The mean's is enumerated for small samples, and otherwise drawn from a
+seed. Which positions a resample draws depends only on the sample's size, so all cells of one size share the resamples.
 """
 
 import math
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +18,17 @@ from webmcp_stats.stats.ranks import log_choose
 from webmcp_stats.stats.samples import Floats, Ints, in_chunks
 
 MOST_ENUMERATED = 7
-_MOST_COUNTS_KEPT = 6_000_000
+_MOST_COUNTS_CACHED = 6_000_000
+_MOST_UNITS_IN_SINGLE_PRECISION = 255
 _NEGLIGIBLE_WEIGHT = 1e-13
+_JUST_UNDER = 1 - 1e-9  # keeps rounding from deciding the case where the weights add up to the tail exactly
+
+Precision: TypeAlias = type[np.floating[Any]]
 
 
 @dataclass(frozen=True)
 class Resampling:
-    """The level of an interval, and how to sample where the resamples are too many to list."""
+    """The confidence level, and the number of random resamples and their seed."""
 
     confidence: float
     resamples: int
@@ -44,40 +49,59 @@ class Resampling:
 
 @dataclass(frozen=True)
 class Resamples:
-    """How often each of `size` units is drawn in each resample. `weights` is None where they were sampled."""
+    """The bootstrap resamples of `size` units, each given as the number of times that it draws each unit."""
 
     size: int
     how: Resampling
 
     @property
     def weights(self) -> Floats | None:
+        """The probability of each resample if all are enumerated, or None if they are drawn at random."""
         return _enumerate(self.size)[1] if self.size <= MOST_ENUMERATED else None
 
     def __len__(self) -> int:
         return self.how.resamples if self.weights is None else len(self.weights)
 
-    def counts(self) -> Iterable[Floats]:
-        """Blocks with a row per resample."""
+    def counts(self, dtype: Precision = np.float64) -> Iterable[Floats]:
+        """The counts, in one or more blocks with a row per resample and a column per unit."""
         if self.size <= MOST_ENUMERATED:
             return [_enumerate(self.size)[0]]
-        draw = _draw_and_keep if self.size * self.how.resamples <= _MOST_COUNTS_KEPT else _draw
-        return (block.astype(float) for block in draw(self.size, self.how.resamples, self.how.seed))
+        if self._are_cached:
+            return [_draws_as_floats(self.size, self.how.resamples, self.how.seed, dtype)]
+        return (block.astype(dtype) for block in _draw(self.size, self.how.resamples, self.how.seed))
 
-    def sums(self, samples: Floats) -> Floats:
-        """Each sample's sum under each resample.
+    @property
+    def _are_cached(self) -> bool:
+        return self.size * self.how.resamples <= _MOST_COUNTS_CACHED
 
-        Values are first rounded, by under `size` units in the last place, to where their sums are exact.
+    def sums(self, samples: Floats, dtype: Precision = np.float64) -> Floats:
+        """The sum of each sample (a row of `samples`) under each resample.
+
+        The values are first rounded, by less than `size` units in the last place, so that every sum is exact.
         Otherwise the last digit would depend on which other cells went into the same matrix product.
         """
-        exponent = np.frexp(np.abs(samples).max(axis=1, keepdims=True))[1] - 53 + self.size.bit_length()
-        rounded = np.ldexp(np.rint(np.ldexp(samples, -exponent)), exponent)
-        blocks = [rounded @ counts.T for counts in self.counts()]
+        spare_bits = np.finfo(dtype).nmant + 1 - self.size.bit_length()
+        exponent = np.frexp(np.abs(samples).max(axis=1, keepdims=True))[1] - spare_bits
+        rounded = np.ldexp(np.rint(np.ldexp(samples, -exponent)), exponent).astype(dtype)
+        blocks = [rounded @ counts.T for counts in self.counts(dtype)]
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
 
+    def percentiles_of_means(self, ordered: Floats, tail: float) -> tuple[Floats, Floats]:
+        """The percentile interval for the mean of each sorted sample.
+
+        Single precision is twice as fast. It is used where its rounding, at most 2**-16 of the sample's range, is
+        small beside the error of drawing resamples at random.
+        """
+        dtype = np.float32 if MOST_ENUMERATED < self.size <= _MOST_UNITS_IN_SINGLE_PRECISION else np.float64
+        lowest = ordered[:, 0]
+        exponent = np.frexp(ordered[:, -1] - lowest)[1]
+        sums = self.sums(np.ldexp(ordered - lowest[:, None], -exponent[:, None]), dtype)
+        low, high = (np.ldexp(end.astype(float), exponent) for end in percentiles(sums, self.weights, tail))
+        return lowest + low / self.size, lowest + high / self.size
+
     def chunks(self, cells: Ints) -> Iterator[Ints]:
-        """Cells to take together: many at once where the draws are too large to keep between chunks."""
-        are_redrawn = self.size * self.how.resamples > _MOST_COUNTS_KEPT
-        return in_chunks(cells, len(self) // 25 if are_redrawn else len(self))
+        """Batches of cells to resample together. They are larger if each batch has to draw the resamples again."""
+        return in_chunks(cells, len(self) if self._are_cached else len(self) // 25)
 
 
 @lru_cache(maxsize=MOST_ENUMERATED)
@@ -94,18 +118,27 @@ def _draw(size: int, resamples: int, seed: int) -> Iterator[NDArray[np.uint8]]:
 
 
 @lru_cache(maxsize=8)
-def _draw_and_keep(size: int, resamples: int, seed: int) -> list[NDArray[np.uint8]]:
-    return list(_draw(size, resamples, seed))
+def _cached_draws(size: int, resamples: int, seed: int) -> NDArray[np.uint8]:
+    return np.concatenate(list(_draw(size, resamples, seed)))
+
+
+@lru_cache(maxsize=1)  # as floats the counts take up to 48 MB
+def _draws_as_floats(size: int, resamples: int, seed: int, dtype: Precision) -> Floats:
+    return _cached_draws(size, resamples, seed).astype(dtype)
 
 
 def _tally(draws: Ints) -> NDArray[np.uint8]:
-    """How often each unit is in each row. A byte is enough: the chance of 256 draws of one unit is below 1e-500."""
+    """Count the draws of each unit in each row. A byte is enough: 256 draws have a probability below 1e-500."""
     offsets = np.arange(0, draws.size, draws.shape[1])[:, None]
     return np.bincount((draws + offsets).ravel(), minlength=draws.size).reshape(draws.shape).astype(np.uint8)
 
 
 class Medians(NamedTuple):
-    """The exact bootstrap distribution of a median: which two order statistics meet in the middle, how often."""
+    """The exact bootstrap distribution of the median, for samples of one size.
+
+    A resample's median is the mean of two of the sorted sample's values, at positions `lower` and `upper`. The two
+    are the same if the size is odd. `weights` gives the probability of each such pair.
+    """
 
     lower: Ints
     upper: Ints
@@ -115,6 +148,33 @@ class Medians(NamedTuple):
         """Each sorted sample's median under each outcome."""
         medians: Floats = (samples[:, self.lower] + samples[:, self.upper]) / 2
         return medians
+
+
+def percentiles_of_medians(ordered: Floats, tail: float) -> tuple[Floats, Floats]:
+    """The exact percentile interval for the median of each sorted sample."""
+    outcomes = _medians_near_percentile(ordered.shape[1], tail)
+    # The distribution is symmetric in the positions, so the upper end is the lower end of the mirrored sample.
+    low, high = (percentiles(outcomes.of(each), outcomes.weights, tail)[0] for each in (ordered, -ordered[:, ::-1]))
+    return low, -high
+
+
+@lru_cache(maxsize=256)
+def _medians_near_percentile(size: int, tail: float) -> Medians:
+    """A distribution with the same lower percentile as `medians(size)`, and far fewer outcomes.
+
+    The percentile lies between those of the lower and of the upper middle value, whose positions do not depend on
+    the data. All outcomes below that range are merged into one, and so are all outcomes above it.
+    """
+    lower, upper, weights = medians(size)
+    first, last = (np.argmax(np.cumsum(np.bincount(each, weights)) >= tail * _JUST_UNDER) for each in (lower, upper))
+    is_below = upper <= first
+    is_above = (lower >= last) & ~is_below
+    is_between = ~is_below & ~is_above
+    return Medians(
+        np.append(lower[is_between], [first, last]),
+        np.append(upper[is_between], [first, last]),
+        np.append(weights[is_between], [weights[is_below].sum(), weights[is_above].sum()]),
+    )
 
 
 @lru_cache(maxsize=256)
@@ -159,18 +219,19 @@ def _log_chance_of_maximum(position: Ints, draws: int, size: int) -> Floats:
 
 
 def percentiles(outcomes: Floats, weights: Floats | None, tail: float) -> tuple[Floats, Floats]:
-    """The outcomes that cut `tail` off each end of each row, with no interpolation. Reorders `outcomes`."""
-    tail *= 1 - 1e-9  # so that rounding cannot decide a weight that lands on the tail exactly
+    """The lower and upper `tail` percentiles of each row, without interpolation. `outcomes` may be reordered."""
+    tail *= _JUST_UNDER
     if weights is None:
         cut = max(0, math.ceil(tail * outcomes.shape[1]) - 1)
-        outcomes.partition(cut, axis=1)  # one cut at a time is what NumPy vectorises
+        outcomes.partition(cut, axis=1)  # NumPy uses SIMD instructions only for a single cut
         low = outcomes[:, cut].copy()
         outcomes[:, cut if 2 * cut < outcomes.shape[1] else 0 :].partition(-1 - cut, axis=1)
         return low, outcomes[:, -1 - cut].copy()
     order = np.argsort(outcomes, axis=1)
     rows = np.arange(len(outcomes))
+    depth = np.searchsorted(np.cumsum(np.sort(weights)), tail) + 2  # a tail cannot hold more outcomes than this
     low, high = (
         outcomes[rows, inward[rows, np.argmax(np.cumsum(weights[inward], axis=1) >= tail, axis=1)]]
-        for inward in (order, order[:, ::-1])
+        for inward in (order[:, :depth], order[:, ::-1][:, :depth])
     )
     return low, high

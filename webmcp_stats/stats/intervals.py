@@ -1,15 +1,20 @@
-"""Intervals for the median and the mean of one sample. Where a cell has several tasks, they are the units."""
+"""Confidence intervals for the median and the mean of one sample.
+
+In a cell with one task the runs are the independent units. In a cell with several tasks, the tasks are.
+"""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from webmcp_stats.stats.bootstrap import Resamples, Resampling, percentiles
-from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide, same_size, segment_sums
+from webmcp_stats.stats.bootstrap import Resamples, Resampling, percentiles, percentiles_of_medians
+from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide, in_chunks, same_size, segment_sums
 from webmcp_stats.stats.tasks import Tasks
 from webmcp_stats.stats.units import Units, critical_t
 
-MeanInterval = Literal["t-cox", "expanded", "percentile", "t"]
+IntervalMethod = Literal["t-cox", "expanded", "percentile", "t"]
+BOOTSTRAPS = ("expanded", "percentile")
+NEGLIGIBLE_SHORTFALL = 0.02  # an interval that covers this much less than its level is still labelled with that level
 
 
 class Interval(NamedTuple):
@@ -30,12 +35,12 @@ class Interval(NamedTuple):
 
 
 def range_level(units: Ints) -> Floats:
-    """How often the range of this many independent values holds their population's median."""
+    """The probability that the range of this many independent values contains the population median."""
     return np.where(units > 0, 1 - 2 * 0.5**units, np.nan)
 
 
 def median_interval(runs: Samples, tasks: Tasks, confidence: float) -> tuple[Interval, Floats]:
-    """Each median's interval and its level, which is lower where even the whole range cannot reach `confidence`."""
+    """Each median's interval and its actual level, which is below `confidence` if the sample is too small."""
     interval = Interval.unknown(len(runs.sizes))
     for cells in same_size(runs.sizes, where=tasks.counts == 1):
         interval.fill(cells, _hettmansperger_sheather(runs.matrix(cells), confidence))
@@ -43,6 +48,43 @@ def median_interval(runs: Samples, tasks: Tasks, confidence: float) -> tuple[Int
     if (tasks.counts > 1).any():
         interval = interval.replaced(tasks.counts > 1, _woodruff(runs, tasks, confidence))
     return interval.replaced(level < confidence, (runs.quantile(0), runs.quantile(1))), level
+
+
+def bootstrap_median_interval(
+    runs: Samples, tasks: Tasks, kind: IntervalMethod, how: Resampling
+) -> tuple[Interval, Floats]:
+    """Each median's bootstrap interval and its actual level, which is never put above the level that was asked for."""
+    units, is_pooled = tasks.independent.counts, tasks.counts > 1
+    interval, level = Interval.unknown(len(units)), np.minimum(range_level(units), how.confidence)
+    for group in same_size(units, where=~is_pooled):
+        size = int(units[group[0]])
+        tail = _tail(size, kind, how)
+        coverage = _coverage_of_median(size, tail)
+        level[group] = how.confidence if coverage > how.confidence - NEGLIGIBLE_SHORTFALL else coverage
+        for cells in in_chunks(group, 8 * size):
+            interval.fill(cells, percentiles_of_medians(runs.matrix(cells), tail))
+    for group in same_size(units, where=is_pooled):
+        resamples = Resamples(int(units[group[0]]), how)
+        for cells in resamples.chunks(group):
+            outcomes = tasks.resampled_medians(cells, resamples)
+            interval.fill(cells, percentiles(outcomes, resamples.weights, _tail(resamples.size, kind, how)))
+    return interval, level
+
+
+def _tail(units: int, kind: IntervalMethod, how: Resampling) -> float:
+    return how.expanded_tail(units) if kind == "expanded" else how.tail
+
+
+def _coverage_of_median(size: int, tail: float) -> float:
+    """How often the percentile interval contains the median of a continuous distribution.
+
+    This is exact for an odd size, where the ends are order statistics. For an even size they fall between runs, and
+    the coverage is close to the nominal level unless even the sample's range falls short of that.
+    """
+    from scipy.special import bdtr
+
+    runs_below = percentiles_of_medians(np.arange(float(size))[None], tail)[0][0] if size % 2 else 0
+    return float(1 - 2 * bdtr(runs_below, size, 0.5))
 
 
 def _hettmansperger_sheather(ordered: Floats, confidence: float) -> tuple[Floats, Floats]:
@@ -63,7 +105,7 @@ def _hettmansperger_sheather(ordered: Floats, confidence: float) -> tuple[Floats
 
 
 def _woodruff(runs: Samples, tasks: Tasks, confidence: float) -> Interval:
-    """Turn Student's interval for the share of runs below the median, clustered by task, back into values."""
+    """Find a task-clustered t interval for the share of runs below the median, and convert its ends to quantiles."""
     units = tasks.independent
     side = np.sign(tasks.runs.values - np.repeat(runs.median(), runs.sizes))
     reach = np.nan_to_num(critical_t(units.counts - 1, confidence) * np.sqrt(units.variance(side)) / 2)
@@ -74,29 +116,31 @@ def _woodruff(runs: Samples, tasks: Tasks, confidence: float) -> Interval:
     return interval
 
 
-def uses_bootstrap(units: Ints, kind: MeanInterval) -> Bools:
-    """Where a mean's interval is resampled.
+def uses_bootstrap(units: Ints, kind: IntervalMethod) -> Bools:
+    """Mark the cells in which the mean is bootstrapped.
 
-    A bootstrap stays inside the data's range, which for three units misses the mean a quarter of the time.
-    For very many units it only repeats Student's t, slowly. So "expanded" gives way to t at both ends.
+    A bootstrap interval stays inside the data's range, which misses the mean a quarter of the time with three units.
+    With very many units it agrees with Student's t and is much slower. In both cases "expanded" uses t instead.
     """
     return (kind == "percentile") | ((kind == "expanded") & (units > 3) & (units <= 1000))
 
 
-def mean_interval(runs: Samples, tasks: Tasks, kind: MeanInterval, how: Resampling) -> Interval:
+def mean_interval(runs: Samples, tasks: Tasks, kind: IntervalMethod, how: Resampling) -> Interval:
     units, is_pooled = tasks.independent, tasks.counts > 1
     is_resampled = uses_bootstrap(units.counts, kind)
-    interval = (t_cox_interval if kind == "t-cox" else t_interval)(tasks.runs.values, units, how.confidence)
+    formula = t_cox_interval if kind == "t-cox" else t_interval
+    interval = (
+        Interval.unknown(len(is_pooled)) if is_resampled.all() else formula(tasks.runs.values, units, how.confidence)
+    )
     for group in same_size(units.counts, is_pooled + 1, where=is_resampled):
         resamples = Resamples(int(units.counts[group[0]]), how)
-        tail = how.expanded_tail(resamples.size) if kind == "expanded" else how.tail
+        tail = _tail(resamples.size, kind, how)
         for cells in resamples.chunks(group):
             if is_pooled[cells[0]]:
                 interval.fill(cells, percentiles(tasks.resampled_means(cells, resamples), resamples.weights, tail))
             else:
-                low, high = percentiles(resamples.sums(runs.matrix(cells)), resamples.weights, tail)
-                interval.fill(cells, (low / resamples.size, high / resamples.size))
-    # Rounding must not carry an end past the data's range where it belongs inside it.
+                interval.fill(cells, resamples.percentiles_of_means(runs.matrix(cells), tail))
+    # A bootstrap interval lies within the data's range, and rounding must not move it outside.
     lowest, highest = runs.quantile(0), runs.quantile(1)
     clipped = np.clip(interval.low, lowest, highest), np.clip(interval.high, lowest, highest)
     return interval.replaced(is_resampled, clipped).replaced(lowest == highest, (lowest, highest))
@@ -109,7 +153,7 @@ def t_interval(values: Floats, units: Units, confidence: float) -> Interval:
 
 
 def t_cox_interval(values: Floats, units: Units, confidence: float) -> Interval:
-    """Student's interval, widened where Cox's for skewed data reaches further, unless a value is negative."""
+    """The union of Student's interval and Cox's interval for skewed data. With a negative value, Student's alone."""
     mean, student = units.mean(values), t_interval(values, units, confidence)
     factor = np.exp(critical_t(units.counts - 1, confidence) * np.sqrt(log_mean_variance(values, units)))
     widened = np.clip(student.low, 0, mean / factor), np.maximum(student.high, mean * factor)

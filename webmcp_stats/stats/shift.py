@@ -9,7 +9,7 @@ import numpy as np
 
 from webmcp_stats.stats.bootstrap import Medians, Resamples, Resampling, medians, percentiles
 from webmcp_stats.stats.effects import Estimates, relative_change
-from webmcp_stats.stats.intervals import Interval, log_mean_variance, range_level
+from webmcp_stats.stats.intervals import NEGLIGIBLE_SHORTFALL, Interval, log_mean_variance, range_level
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide, in_chunks, same_size
 from webmcp_stats.stats.tasks import Tasks
 from webmcp_stats.stats.units import Units, critical_t
@@ -17,7 +17,6 @@ from webmcp_stats.stats.units import Units, critical_t
 _MOST_PAIRS_ENUMERATED = 16_000
 _MOST_ORDERINGS_LISTED = 5000
 _MOST_RUNS_ORDERED = 40
-_NEGLIGIBLE_SHORTFALL = 0.02
 
 
 class MedianShift(NamedTuple):
@@ -82,7 +81,7 @@ def _level(fewer: int, more: int, confidence: float) -> float:
     from scipy.special import ndtri
 
     of_range, runs = 1 - 2 * 0.5**fewer, fewer + more
-    if of_range > confidence - _NEGLIGIBLE_SHORTFALL:
+    if of_range > confidence - NEGLIGIBLE_SHORTFALL:
         return confidence
     if runs > _MOST_RUNS_ORDERED or math.comb(runs, fewer) > _MOST_ORDERINGS_LISTED:
         return of_range
