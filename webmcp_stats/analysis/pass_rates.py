@@ -15,6 +15,7 @@ from webmcp_stats.analysis.shared.runs import Runs, note_few_units
 from webmcp_stats.analysis.shared.sentences import MOST_NAMED, shared_methods, some_of
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.render.declaration import Analysis, Field, Finding
+from webmcp_stats.render.disruptions import DISRUPTED, disrupted
 from webmcp_stats.render.fields import constant
 from webmcp_stats.render.numbers import Labels, percent
 from webmcp_stats.render.result import declared
@@ -141,6 +142,7 @@ def _rate_columns(passes: Passes, include: Include, notes: Notes) -> Columns:
         "n_passed": n_passed,
         "n_errors": cells.tally(errored(runs.frame)),
         "n_limited": cells.tally(runs.is_limited & kept),
+        "n_disrupted": cells.tally(disrupted(runs.frame) & kept),
         "n_excluded": cells.tally(~kept),
         "rate": rates.rate,
         "rate_low": interval.low,
@@ -192,7 +194,7 @@ def _differs_from_rate(result: pd.DataFrame, column: str) -> bool:
 
 def _table(result: pd.DataFrame) -> list[str]:
     left_out_errors = has_any(result, "n_errors") and constant(result, "include") != "all"
-    counts = ["n_passed", *(name for name in ("n_errors", "n_limited") if has_any(result, name))]
+    counts = ["n_passed", *(name for name in ("n_errors", "n_limited", "n_disrupted") if has_any(result, name))]
     rates = ["rate", *(["rate_with_errors"] if left_out_errors else [])]
     rates += [name for name in ("rate_of_runs", "stated_rate") if _differs_from_rate(result, name)]
     if "k" in result and result["k"].nunique() > 1:
@@ -268,6 +270,7 @@ ANALYSIS = Analysis(
         "cost_per_run": Field("USD/run"),
         "tokens_per_pass": Field("Tokens/pass", _PER_PASS),
         "cost_per_pass": Field("USD/pass", _PER_PASS),
+        **DISRUPTED,
         **CLUSTER,
     },
     table=_table,

@@ -15,6 +15,7 @@ from webmcp_stats.analysis.shared.runs import Runs, note_few_units
 from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, amount, distinct, metric_name, shared_methods
 from webmcp_stats.errors import check_choice
 from webmcp_stats.render.declaration import Analysis, Field, Finding
+from webmcp_stats.render.disruptions import DISRUPTED, disrupted
 from webmcp_stats.render.fields import constant
 from webmcp_stats.render.numbers import Labels, percent
 from webmcp_stats.render.result import declared
@@ -92,8 +93,9 @@ def summarize(
     Returns
     -------
     DataFrame
-        A row for each metric and cell, with n, n_excluded, n_limited (runs stopped by a cap), tasks, median and mean
-        (each with `_low` and `_high`), sd, q1, q3, min and max. `median_method` and `mean_method` name the intervals.
+        A row for each metric and cell, with n, n_excluded, n_limited (runs stopped by a cap), n_disrupted (runs that
+        count although a provider or grader failed), tasks, median and mean (each with `_low` and `_high`), sd, q1,
+        q3, min and max. `median_method` and `mean_method` name the intervals.
         `median_confidence` is the actual level of the median's interval, which is below 95% with fewer than 6 runs,
         and often for "percentile". The mean of a true/false metric is its rate, in which tasks weigh equally.
 
@@ -158,6 +160,7 @@ def _summarize(runs: Runs, metric: str, include: Include, interval: IntervalMeth
         "n": sample.sizes,
         "n_excluded": cells.tally(~kept),
         "n_limited": cells.tally(runs.is_limited & kept),
+        "n_disrupted": cells.tally(disrupted(runs.frame) & kept),
         "tasks": tasks.counts,
         "median": sample.median(),
         "median_low": median_ends.low,
@@ -200,7 +203,7 @@ def _note_weaknesses(notes: Notes, sample: Samples, tasks: Tasks, takes_logs: bo
 
 
 def _table(result: pd.DataFrame) -> list[str]:
-    sizes = ["n", "n_limited"] if has_any(result, "n_limited") else ["n"]
+    sizes = ["n", *(name for name in ("n_limited", "n_disrupted") if has_any(result, name))]
     return (
         [*sizes, "mean"] if constant(result, "statistic") == "rate" else [*sizes, "median", "mean", "sd", "min", "max"]
     )
@@ -248,6 +251,7 @@ ANALYSIS = Analysis(
         "max": Field("Max"),
         "median_method": Field("Median's interval"),
         "mean_method": Field("Mean's interval"),
+        **DISRUPTED,
         **RESAMPLING,
     },
     table=_table,
