@@ -105,7 +105,7 @@ def test_bad_values_are_placed_in_lines_frames_and_sheets(write, tmp_path):
         "row 8, column 'Tokens'": frame,
         "sheet 'May', row 3, column 'Tokens'": tmp_path / "runs.xlsx",
         "line 3, field 'tokens'": write("runs.jsonl", '{"tokens": 1}\n\n{"tokens": "lots"}\n'),
-        "line 2: it is not valid JSON": write("cut.jsonl", '{"tokens": 1}\n{"tok'),
+        "line 2: it is not valid JSON": write("cut.jsonl", '{"tokens": 1}\n{"tok\n{"tokens": 2}'),
     }
     for message, source in sources.items():
         with pytest.raises(ws.DataError, match=message):

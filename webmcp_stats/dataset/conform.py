@@ -52,12 +52,13 @@ def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
     A missing total of tokens stays missing, so that the loader can tell it from one that was stated.
     """
     arrays, name = {}, ""
+    unknown = cache(partial(pa.nulls, size))  # columns of one type share their memory
     try:
         for name, column in TABLES[table].items():
             if name in columns:
                 arrays[name] = typed(columns[name], column.kind)
             else:
-                arrays[name] = pa.nulls(size, ARROW_TYPES[column.kind])
+                arrays[name] = unknown(ARROW_TYPES[column.kind])
         _derive(arrays)
         fields = [pa.field(name, array.type) for name, array in arrays.items()]
         for name in columns:
@@ -74,6 +75,8 @@ def _derive(arrays: dict[str, Values]) -> None:
     if "result" in arrays:
         arrays["result_chars"] = pc.coalesce(pc.utf8_length(arrays["result"]), arrays["result_chars"])
     for name in {"error", "limit"} & arrays.keys():
+        if arrays[name].null_count == len(arrays[name]):
+            continue
         is_blank = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(arrays[name])), _NO_TROUBLE)
         arrays[name] = pc.if_else(is_blank, None, arrays[name])
 
@@ -219,6 +222,12 @@ def with_column(rows: pa.Table, name: str, values: Values) -> pa.Table:
     return rows.append_column(name, values) if index < 0 else rows.set_column(index, name, values)
 
 
+def coalesced(*columns: Values) -> Values:
+    """Return the first known value in each row. Unlike `pc.coalesce`, this copies nothing if one column has all."""
+    known = [column for column in columns if column.null_count < len(column)] or columns[:1]
+    return known[0] if len(known) == 1 or not known[0].null_count else pc.coalesce(*known)
+
+
 def to_frame(table: pa.Table) -> pd.DataFrame:
     # The copy makes columns writable: Arrow hands over its own read-only buffers.
     frame: pd.DataFrame = table.to_pandas(types_mapper=_PANDAS_TYPES.get, ignore_metadata=True).copy()
@@ -245,6 +254,8 @@ def widened(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table under a `common_schema`."""
     if not len(schema):
         return table  # it has no columns, but it still has its number of rows
+    if table.schema.equals(schema, check_metadata=True):
+        return table
     present = set(table.column_names)
     arrays = [
         table[field.name].cast(field.type, safe=False) if field.name in present else pa.nulls(len(table), field.type)

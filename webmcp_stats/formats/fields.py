@@ -1,17 +1,21 @@
 """Checked ways to take fields from a log's record, and to make rows of them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from webmcp_stats.dataset import spelling
 from webmcp_stats.errors import DataError
+from webmcp_stats.formats import limits
 from webmcp_stats.formats.protocol import Record
 
 FLATTENED_LEVELS = 4
 _LONGEST_ERROR = 500
 _ONLY_OBJECTS = frozenset({dict})
 _PLAIN_TYPES = (str, int, float, bool, type(None))
+_PLAIN_TYPE_SET = frozenset(_PLAIN_TYPES)
+_EMPTY: Record = {}
 
 
 def mapping(record: Record, key: str) -> Record:
@@ -86,6 +90,34 @@ def flattened(record: Record, prefix: str = "", level: int = 1) -> Record:
         else:
             flat[prefix + key] = spelling.as_text(value)
     return flat
+
+
+def flattened_columns(records: Sequence[Record], prefix: str = "", level: int = 1) -> dict[str, list[Any]]:
+    """Flatten many records at once, into a list of values for each name. A record that lacks a field has None."""
+    columns: dict[str, list[Any]] = {}
+    for key, values in _transposed(records).items():
+        found = {prefix + key: values}
+        if not _PLAIN_TYPE_SET.issuperset(map(type, values)):
+            is_opened = level < FLATTENED_LEVELS
+            nested = [value if is_opened and type(value) is dict else _EMPTY for value in values]
+            own = [
+                None if inner is value else value if isinstance(value, _PLAIN_TYPES) else spelling.as_text(value)
+                for value, inner in zip(values, nested, strict=True)
+            ]
+            found = {prefix + key: own} if own.count(None) < len(own) else {}
+            found |= flattened_columns(nested, f"{prefix}{key}.", level + 1)
+        for name, column in found.items():
+            if name in columns:  # one record has "a.b" where another has {"a": {"b": ...}}
+                column = [old if new is None else new for old, new in zip(columns[name], column, strict=True)]
+            columns[name] = column
+        limits.check_shape(0, len(columns))
+    return columns
+
+
+def _transposed(records: Sequence[Record]) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records))))
+    limits.check_shape(0, len(keys))
+    return {key: [record.get(key) for record in records] for key in keys}
 
 
 def error_text(error: Any) -> str:

@@ -114,6 +114,7 @@ class File:
     number: int = field(init=False, default=0)  # of the record that `records` gave last
     consulted: dict[str, str] = field(init=False, default_factory=dict)  # the stamps of siblings, by pattern
     field_names: dict[str, str] = field(init=False, default_factory=dict)  # its own names for our columns
+    damaged_lines: tuple[int, ...] = field(init=False, default=())  # those that `records` skipped
     _origin: "File | None" = field(init=False, default=None)  # the file whose sibling this is
     _content: bytes | None = field(init=False, default=None)
     _parsed: Any = field(init=False, default=None)
@@ -151,12 +152,14 @@ class File:
             self._first = first if type(first) is dict else {}
         return self._first
 
-    def records(self) -> Iterator[Record]:
+    def records(self, skips_damage: bool = False) -> Iterator[Record]:
         """A JSON document, the items of a JSON list, the lines of JSON Lines, or the rows of a table.
 
         A row has its headers in snake case, and numbers where its whole column holds numbers.
+        A last line that was cut short is skipped with a warning. With `skips_damage`, so is any line that is not
+        valid JSON. Afterwards, `damaged_lines` has their numbers.
         """
-        for number, record in self._numbered():
+        for number, record in self._numbered(skips_damage=skips_damage):
             self.number = number
             if type(record) is not dict:
                 raise DataError(f"it is {record!r:.40}, and not an object with fields. Mend it, or remove it.")
@@ -167,29 +170,39 @@ class File:
         """Like `records`, for JSON whose items need not be objects."""
         return (value for _, value in self._numbered())
 
-    def _numbered(self, is_peek: bool = False) -> Iterator[tuple[int, Any]]:
+    def _numbered(self, is_peek: bool = False, skips_damage: bool = False) -> Iterator[tuple[int, Any]]:
         if self.kind in TABLE_KINDS:
             self.unit = "row"
             return (pair for grid in self.grids() for pair in grid.records(is_peek))
         if self._parsed is None:
             content = json_text.as_utf8(self.content())
-            if json_text.is_json_lines(content):
+            try:
+                document = content if json_text.is_json_lines(content) else json_text.parse_json(content)
+            except json_text.TrailingText:
+                document = content
+            if document is content:
                 self.unit, self._parsed = "line", content
             else:
-                document = json_text.parse_json(content)
                 is_list = type(document) is list
                 self.unit = "record" if is_list else "" if self.suffix not in ("jsonl", "ndjson") else "line"
                 self._parsed = document if is_list else [document]
-        return self._lines() if type(self._parsed) is bytes else enumerate(self._parsed, 1)
+        return self._lines(skips_damage) if type(self._parsed) is bytes else enumerate(self._parsed, 1)
 
     def is_whole(self, record: Record | None) -> bool:
         """Whether a record is the file's one JSON document."""
         return not self.unit and self._parsed is not None and record is self._parsed[0]
 
-    def _lines(self) -> Iterator[tuple[int, Any]]:
-        for number, line in json_text.numbered_lines(self._parsed):
-            self.number = number  # for the error, if the line is broken
-            yield number, json_text.parse_json(line)
+    def _lines(self, skips_damage: bool = False) -> Iterator[tuple[int, Any]]:
+        damaged = []
+        for number, value in json_text.numbered_documents(self._parsed):
+            if not isinstance(value, DataError):
+                yield number, value
+            elif skips_damage or isinstance(value, json_text.CutShort):
+                damaged.append(number)
+            else:
+                self.number = number  # for the error's message
+                raise value
+        self.damaged_lines = tuple(damaged)
 
     def grids(self) -> list[Grid]:
         """The table in a CSV or Parquet file, or that of each sheet of a workbook."""

@@ -214,5 +214,6 @@ def _assembled(
     assembly = Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
     assembly.check(options.hints.columns, options.skips_errors)
     if not options.hints.is_for_join:
-        assembly.settle_runs(options.duplicates)
+        assembly.drop_copies(options.duplicates)
+        assembly.give_ids(options.duplicates)
     return assembly

@@ -1,7 +1,8 @@
-"""Gather what formats yield, across many small files, and give it types a column at a time."""
+"""Collect the rows that formats yield, across many small files, and convert them to Arrow a column at a time."""
 
-from collections.abc import Container, Mapping
-from itertools import compress
+from collections.abc import Container
+from functools import cache
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from webmcp_stats.dataset.conform import MIXED, TEXT, BadValue, Values, common_schema, conform, widened, with_column
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.credentials import is_secret_name, redacted
-from webmcp_stats.formats.protocol import Note, Row, Run
+from webmcp_stats.formats.protocol import Columns, Note, Row, Run
 from webmcp_stats.formats.totals import reconcile
 from webmcp_stats.loading.labels import label_rows
 from webmcp_stats.loading.origins import DATAFRAME, DATASET, FILE, RUN, Origin
@@ -21,7 +22,7 @@ from webmcp_stats.loading.untyped import UntypedRows
 from webmcp_stats.schema import TABLES
 
 ROW_TABLES = tuple(table for table in TABLES if table != "sources")
-_RUNS_AT_ONCE = 1_000
+_RUNS_AT_ONCE = 2_500
 _Ints = NDArray[np.intp]
 
 
@@ -36,73 +37,89 @@ class Batch(NamedTuple):
     tables: dict[str, pa.Table]
 
 
+class _Waiting(UntypedRows):
+    """Rows that have no types yet, and where each came from."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.origins: list[int] = []  # three numbers for each row: its file, its record there, and its run or -1
+
+
 class BatchBuilder:
-    """Takes the items of one file after another. Their rows wait, and get types a thousand at a time."""
+    """Takes the items of one file after another, and converts their rows a few thousand at a time."""
 
     def __init__(self) -> None:
         self.origins: list[Origin] = []  # an item belongs to the last of these
-        self._untyped = {table: UntypedRows() for table in ROW_TABLES}
-        # For each item that waits: its file, its record's number there, and its number of rows in each table.
-        self._items: list[int] = []
+        self._waiting = {table: _Waiting() for table in ROW_TABLES}
         self._typed: dict[str, list[pa.Table]] = {table: [] for table in ROW_TABLES}
-        self._typed_runs = 0
+        self._run_count = 0
+        self._first_of_latest_runs = 0
 
     def add_run(self, run: Run, number: int) -> None:
-        fields, _, calls, turns, tools, _ = run
-        untyped = self._untyped
-        untyped["runs"].extend((fields,))
-        untyped["calls"].extend(calls)
-        untyped["turns"].extend(turns)
-        untyped["tools"].extend(tools)
-        self._items += (len(self.origins) - 1, number, 1, len(calls), len(turns), 0, len(tools))
-        if untyped["runs"].size >= _RUNS_AT_ONCE:
+        origin = (len(self.origins) - 1, number, self._run_count)
+        self._run_count += 1
+        for table, rows in (("calls", run.calls), ("turns", run.turns), ("tools", run.tools), ("runs", (run.fields,))):
+            if rows:
+                waiting = self._waiting[table]
+                waiting.extend(rows)
+                waiting.origins += origin * len(rows)
+        if waiting.size >= _RUNS_AT_ONCE:
             self._give_types()
 
     def add_row(self, row: Row, number: int) -> None:
         if row.table not in ("payloads", "tools"):
             raise DataError(f"its format gave a Row of {row.table!r}. A Row is of 'payloads' or 'tools'.")
-        self._untyped[row.table].extend((row.fields,))
-        self._items += (len(self.origins) - 1, number, *(table == row.table for table in ROW_TABLES))
+        self._waiting[row.table].extend((row.fields,))
+        self._waiting[row.table].origins += (len(self.origins) - 1, number, -1)
 
-    def add_columns(self, table: str, columns: Mapping[str, Values], size: int) -> None:
-        self._give_types()  # rows keep their order
-        rows, file, run = conform(table, columns, size), len(self.origins) - 1, pa.nulls(size, pa.int64())
+    def add_columns(self, item: Columns, size: int) -> None:
+        """Add many rows. Lists that come with the numbers of their records wait with the rows of other files."""
+        table, file, first = item.table, len(self.origins) - 1, self._first_of_latest_runs
         if table == "runs":
-            run = pa.array(np.arange(size) + self._typed_runs)
-            self._typed_runs += size
+            first = self._first_of_latest_runs = self._run_count
+            self._run_count += size
+        if item.numbers is not None:
+            runs = range(size) if table == "runs" else repeat(-1 - first) if item.runs is None else item.runs
+            waiting = self._waiting[table]
+            waiting.extend_columns(item.values, size)
+            for number, run in zip(item.numbers, runs, strict=False):
+                waiting.origins += (file, number, first + run)
+            if table == "runs" and waiting.size >= _RUNS_AT_ONCE:
+                self._give_types()
+            return
+        self._give_types()  # rows keep their order
+        rows = conform(table, item.values, size)
+        if table == "runs":
+            run = pa.array(np.arange(first, first + size))
+        elif item.runs is not None:
+            run = pa.array(np.asarray(item.runs, np.int64) + first)
+            if "position" in TABLES[table] and "position" not in item.values:
+                rows = with_column(rows, "position", pa.array(_positions(np.asarray(run))))
         elif "run_id" in TABLES[table] and self._typed["runs"]:
-            runs = self._typed["runs"][-1]
-            runs = runs.select(["run_id", RUN]).filter(pc.equal(runs[FILE], file))
-            run = runs[RUN].take(pc.index_in(rows["run_id"], runs["run_id"].combine_chunks(), skip_nulls=True))
+            ids = self._typed["runs"][-1]
+            ids = ids.select(["run_id", RUN]).filter(pc.equal(ids[FILE], file))
+            run = ids[RUN].take(pc.index_in(rows["run_id"], ids["run_id"].combine_chunks(), skip_nulls=True))
+        else:
+            run = pa.nulls(size, pa.int64())
         self._typed[table].append(rows.append_column(FILE, pa.repeat(file, size)).append_column(RUN, run))
 
     def _give_types(self) -> None:
-        if not self._items:
-            return
-        file, number, *sizes = np.array(self._items, np.intp).reshape(-1, 2 + len(ROW_TABLES)).T
-        run = np.where(sizes[0], self._typed_runs + np.cumsum(sizes[0]) - 1, -1)
-        typed = {
-            table: self._typed_rows(table, counts, *(np.repeat(each, counts) for each in (file, number, run)))
-            for table, counts in zip(ROW_TABLES, sizes, strict=True)
-            if counts.any()
-        }
+        typed = {table: self._typed_rows(table, rows) for table, rows in self._waiting.items() if rows.size}
         for table, rows in typed.items():
             self._typed[table].append(rows)
-            self._untyped[table] = UntypedRows()
-        self._typed_runs += int(sizes[0].sum())
-        self._items.clear()
+            self._waiting[table] = _Waiting()
 
-    def _typed_rows(self, table: str, counts: _Ints, file: _Ints, number: _Ints, run: _Ints) -> pa.Table:
-        """A file with a value that its column cannot hold fails, and the others go on without its rows."""
-        position = np.arange(len(file)) + 1 - np.repeat(np.cumsum(counts) - counts, counts)
+    def _typed_rows(self, table: str, waiting: _Waiting) -> pa.Table:
+        """Convert waiting rows. A file with a value that does not fit its column fails, and its rows are left out."""
+        file, number, run = np.array(waiting.origins, np.intp).reshape(-1, 3).T
         while True:
             failed = [index for index in range(file[0], file[-1] + 1) if self.origins[index].source.status != READ]
             kept = ~np.isin(file, failed)
-            columns: dict[str, Values] = self._untyped[table].columns()
+            columns: dict[str, Values] = waiting.columns()
             if failed:
                 columns = {name: list(compress(values, kept)) for name, values in columns.items()}
             if "position" in TABLES[table]:
-                columns["position"] = pa.array(position[kept])
+                columns["position"] = pa.array(_positions(run[kept]))
             try:
                 rows = conform(table, columns, int(kept.sum()))
             except BadValue as bad:
@@ -116,12 +133,8 @@ class BatchBuilder:
         """Reconcile the totals of the rows, label them, and redact their secrets."""
         self._give_types()
         sources = [origin.source for origin in self.origins]
-        is_read = pa.array([source.status == READ for source in sources], pa.bool_())
-        tables = {table: _joined(table, pieces, is_read) for table, pieces in self._typed.items()}
-        if len(tables["runs"]) < self._typed_runs:  # files that failed have left gaps in the numbering
-            numbers = tables["runs"][RUN].combine_chunks()
-            for table, rows in tables.items():
-                tables[table] = with_column(rows, RUN, pc.index_in(rows[RUN], numbers).cast(pa.int64()))
+        tables = {table: _joined(table, pieces) for table, pieces in self._typed.items()}
+        tables = of_files(tables, np.array([source.status == READ for source in sources]))
         mixed = {table: {field.name for field in rows.schema if field.metadata} for table, rows in tables.items()}
         # Data in memory comes in a batch of its own. A Dataset has been reconciled, and a DataFrame is the user's.
         format = sources[0].format
@@ -139,19 +152,43 @@ class BatchBuilder:
 
 
 def _marked_as_mixed(rows: pa.Table, names: Container[str]) -> pa.Table:
-    """Put back the mark of columns that are text only for holding several types. The next ingest looks for it."""
+    """Mark again the columns that are text only because they held several types. The next ingest looks for the mark."""
     fields = [field.with_metadata(MIXED) if field.name in names else field for field in rows.schema]
     return pa.table(rows.columns, schema=pa.schema(fields))
 
 
-def _joined(table: str, pieces: list[pa.Table], is_read: pa.Array) -> pa.Table:
-    """One table of the rows of the files that were read to their end."""
+def _positions(run: _Ints) -> _Ints:
+    """Number the rows of each run from 1, in their order."""
+    order = np.argsort(run, kind="stable")
+    starts = np.flatnonzero(np.diff(run[order], prepend=-2))
+    positions = np.empty_like(run)
+    positions[order] = np.arange(1, len(run) + 1) - np.repeat(starts, np.diff(starts, append=len(run)))
+    return positions
+
+
+def _joined(table: str, pieces: list[pa.Table]) -> pa.Table:
     if not pieces:
-        none = pa.array([], pa.int64())
-        return conform(table, {FILE: none, RUN: none}, 0)
+        return _empty(table)
     schema = common_schema(piece.schema for piece in pieces)
-    rows = pa.concat_tables(widened(piece, schema) for piece in pieces)
-    return rows.filter(is_read.take(rows[FILE])) if is_read.false_count else rows
+    return pa.concat_tables(widened(piece, schema) for piece in pieces)
+
+
+@cache
+def _empty(table: str) -> pa.Table:
+    none = pa.array([], pa.int64())
+    return conform(table, {FILE: none, RUN: none}, 0)
+
+
+def of_files(tables: dict[str, pa.Table], is_kept: NDArray[np.bool_]) -> dict[str, pa.Table]:
+    """Keep the rows of some files of a batch, and close the gaps that the others leave in the numbers of the runs."""
+    if is_kept.all():
+        return tables
+    tables = {table: rows.filter(is_kept[np.asarray(rows[FILE])]) for table, rows in tables.items()}
+    numbers = tables["runs"][RUN].combine_chunks()
+    return {
+        table: with_column(rows, RUN, pc.index_in(rows[RUN], numbers).cast(pa.int64()))
+        for table, rows in tables.items()
+    }
 
 
 def _note_doubts(doubts: list[tuple[int, Note]], runs: pa.Table, sources: list[Source]) -> None:
@@ -159,7 +196,7 @@ def _note_doubts(doubts: list[tuple[int, Note]], runs: pa.Table, sources: list[S
     for index, (_, note) in zip(np.asarray(runs[FILE])[[row for row, _ in doubts]].tolist(), doubts, strict=True):
         by_file.setdefault(index, []).append(note)
     for index, notes in by_file.items():
-        more = f" (this is one of {len(notes):,} runs in it with such a doubt)" if len(notes) > 1 else ""
+        more = f" (this is one of {len(notes):,} runs in it with a problem of this kind)" if len(notes) > 1 else ""
         sources[index].add(Note(f"in a run, {notes[0].text}{more}", any(note.warns for note in notes)))
 
 
@@ -175,6 +212,6 @@ def _without_secrets(table: str, rows: pa.Table, sources: list[Source]) -> pa.Ta
 
 
 def without_empty_extras(table: str, rows: pa.Table) -> pa.Table:
-    """Drop the passed-through columns that hold nothing, so that a field that was never filled adds none."""
+    """Drop the user's own columns that are empty, so that a field that is never filled adds no column."""
     always = {*TABLES[table], FILE, RUN}
     return rows.select([name for name in rows.column_names if name in always or rows[name].null_count < len(rows)])

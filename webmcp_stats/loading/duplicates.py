@@ -4,17 +4,21 @@ Throughout, a Series of pairs has the position of a copy as its index, and that 
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from webmcp_stats.dataset.conform import to_frame
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.places import COPY_MARK, without_repeat_numbers
 from webmcp_stats.formats.protocol import Note
 from webmcp_stats.loading.origins import FILE
 from webmcp_stats.loading.sources import NO_IDS, OWN_IDS, TOOL_IDS, Source
+from webmcp_stats.loading.ties import may_be_tied
 
 Duplicates = Literal["keep", "drop"]
 Positions = NDArray[np.intp]
@@ -26,33 +30,69 @@ _TOOLS_OUTCOME = ["run_id", "model", "passed", "score", "tokens"]
 _ALIKE = ["deciding_task", "model", *MEASURES]
 
 
-def find_copies(
-    keys: pd.DataFrame, sources: list[Source], choice: Duplicates | None, fetch: Callable[[Positions], pd.DataFrame]
-) -> Positions:
-    """The positions of the runs to leave out, each with a warning in its source.
+class RunKeys:
+    """Every run's id, cell, measures and file. Only the runs that need a closer look become a DataFrame.
 
-    `keys` has every run's id, cell, measures and file, and whether that file `has_traces`, which makes its
-    runs the better ones to keep. `fetch` gives the whole rows at some positions.
+    `has_traces` says which files have calls or turns, which makes their runs the better ones to keep.
+    """
+
+    def __init__(self, table: pa.Table, sources: list[Source], has_traces: NDArray[np.bool_]) -> None:
+        self.table, self.file = table, np.asarray(table[FILE])
+        self._ids, self._has_traces = np.array([source.ids for source in sources]), has_traces
+
+    @cached_property
+    def file_sizes(self) -> Positions:
+        return np.bincount(self.file)
+
+    @cached_property
+    def may_share_id(self) -> NDArray[np.bool_]:
+        return may_be_tied(self.table.select(["run_id"]))
+
+    def frame(self, is_wanted: NDArray[np.bool_]) -> pd.DataFrame:
+        """Return some of the runs in their order, with their positions as the index."""
+        positions = np.flatnonzero(is_wanted)
+        return to_frame(self.table.filter(is_wanted)).set_axis(positions)
+
+    def best_first(self, is_wanted: NDArray[np.bool_]) -> pd.DataFrame:
+        """Like `frame`, with what the proofs need to know of each run's file, and the runs with traces first."""
+        keys, file = self.frame(is_wanted), self.file[is_wanted]
+        return keys.assign(
+            has_traces=self._has_traces[file],
+            # Tokens and cost identify a run even if one export has its task under a name that we do not know.
+            deciding_task=keys["task"].mask(keys["tokens"].notna() & keys["cost_usd"].notna()),
+            ids=self._ids[file],
+            file_size=self.file_sizes[file],
+        ).sort_values("has_traces", ascending=False, kind="stable")
+
+
+def find_copies(
+    keys: RunKeys, sources: list[Source], choice: Duplicates | None, fetch: Callable[[Positions], pd.DataFrame]
+) -> Positions:
+    """Return the positions of the runs to leave out, and add a warning to the source of each.
+
+    `fetch` gives the whole rows at some positions.
     """
     if choice == "keep":
         return np.array([], np.intp)
-    file = keys[FILE].to_numpy(np.intp)
-    runs = keys.assign(
-        # Tokens and cost pick out a run even if one export has its task under a name that we do not know.
-        deciding_task=keys["task"].mask(keys["tokens"].notna() & keys["cost_usd"].notna()),
-        ids=np.array([source.ids for source in sources])[file],
-        file_size=np.bincount(file)[file],
-    ).sort_values("has_traces", ascending=False, kind="stable")
-    pairs = _with_one_tool_id(runs[runs["ids"] == TOOL_IDS], sources)
-    pairs = _united(pairs, _written_twice(runs[runs["ids"] == OWN_IDS]))
-    runs = runs.drop(pairs.index) if len(pairs) else runs
+    file, pairs = keys.file, pd.Series([], pd.Index([], np.intp), np.intp)
+    if keys.may_share_id.any():
+        runs = keys.best_first(keys.may_share_id)
+        pairs = _with_one_tool_id(runs[runs["ids"] == TOOL_IDS], sources)
+        pairs = _united(pairs, _written_twice(runs[runs["ids"] == OWN_IDS]))
     if len(sources) > 1 or choice == "drop":
+        is_left = np.ones(len(file), bool)
+        is_left[pairs.index] = False
         # Among files of one run each, different repeats are different runs, however their values tie.
-        tells_by_repeat = (runs["file_size"] == 1).all() and runs["repeat"].notna().all()
-        alike = runs[runs.duplicated([*_ALIKE, "repeat"] if tells_by_repeat else _ALIKE, keep=False)]
-        if (len(alike) and choice == "drop") or alike[FILE].nunique() > 1:
-            candidates = _Candidates(alike, runs, fetch(np.sort(alike.index)), sources)
-            pairs = _united(pairs, candidates.copies(drops_doubtful=choice == "drop"))
+        tells_by_repeat = ((keys.file_sizes[file] == 1) & np.asarray(keys.table["repeat"].is_valid()))[is_left].all()
+        deciding = ["repeat"] if tells_by_repeat else []
+        if (may_be_alike := may_be_tied(keys.table.select([*MEASURES, *deciding])) & is_left).any():
+            alike = keys.best_first(may_be_alike)
+            alike = alike[alike.duplicated([*_ALIKE, *deciding], keep=False)]
+            if (len(alike) and choice == "drop") or alike[FILE].nunique() > 1:
+                candidates = _Candidates(alike, keys.best_first(is_left), fetch(np.sort(alike.index)), sources)
+                pairs = _united(pairs, candidates.copies(drops_doubtful=choice == "drop"))
+    if pairs.empty:
+        return np.array([], np.intp)
     first_files = pd.Series(file[pairs.to_numpy(np.intp)]).groupby(file[pairs.index.to_numpy(np.intp)])
     for index, first, count in first_files.agg(["min", "size"]).itertuples():
         other = "earlier ones in it" if first == index else f"runs in {sources[first].path}"

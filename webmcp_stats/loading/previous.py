@@ -24,6 +24,7 @@ _REMEMBERED = {
     "stamp": TEXT,
     "consulted": _TEXTS,
     "mapped": _TEXTS,
+    "layout": TEXT,
     "ids": pa.int8(),
     "place": _TEXTS,
     "has_folder_as_suite": pa.bool_(),

@@ -95,10 +95,13 @@ def _gather(items: Iterable[Item], file: File, builder: BatchBuilder, is_a_tools
             origin.source.add(item)
             continue
         elif size := len(next(iter(item.values.values()), ())):
-            builder.add_columns(item.table, item.values, size)
+            builder.add_columns(item, size)
         else:
             continue
         has_rows = True
+    if damaged := file.damaged_lines:
+        more = f", as were {len(damaged) - 1:,} more" if len(damaged) > 1 else ""
+        origin.source.add(Note(f"line {damaged[0]} is cut short or damaged, and was left out{more}", warns=True))
     if columns:
         origin.source.mapped = tuple(name for name in columns if name in file.field_names)
     if not has_rows:

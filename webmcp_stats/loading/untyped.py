@@ -1,7 +1,7 @@
-"""The rows of one table while they wait for their types."""
+"""Collect the rows of one table until there are enough to convert them to Arrow a column at a time."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
+from itertools import chain, pairwise
 from typing import Any
 
 from webmcp_stats.errors import DataError
@@ -10,7 +10,7 @@ from webmcp_stats.formats.protocol import Record
 
 
 class UntypedRows:
-    """Takes rows as dicts, and gives them back as columns.
+    """Takes rows as dicts or as columns, and gives them all back as columns.
 
     Only the values are kept. Thousands of waiting dicts would keep Python's garbage collector busy.
     """
@@ -29,8 +29,15 @@ class UntypedRows:
             self._values += row.values()
             self.size += 1
 
+    def extend_columns(self, columns: Mapping[str, list[Any]], size: int) -> None:
+        if (names := tuple(columns)) != self._names:
+            self._names = names
+            self._groups.append((self.size, names))
+        self._values += chain.from_iterable(zip(*columns.values(), strict=True))
+        self.size += size
+
     def columns(self) -> dict[str, list[Any]]:
-        """In the order first seen, with None where a row lacks the field."""
+        """Return the columns in the order first seen, with None where a row lacks the field."""
         all_names = dict.fromkeys(name for _, names in self._groups for name in names)
         if len(all_names) > limits.COLUMNS:
             raise DataError(f"The runs have more than the limit of {limits.COLUMNS:,} different fields. Load fewer.")
