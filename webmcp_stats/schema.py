@@ -123,6 +123,7 @@ TABLES: dict[str, dict[str, Column]] = {
 }
 
 _COLUMNS = {name: column for columns in TABLES.values() for name, column in columns.items()}
+_COLUMNS["uncached_cost_usd"] = Column("number", "Cost without the cache", "USD")  # added by `price`
 
 
 def column_label(name: str) -> str:
