@@ -10,7 +10,7 @@ from webmcp_stats.analysis.shared.cells import Columns, Notes
 from webmcp_stats.analysis.shared.choices import Choices
 from webmcp_stats.analysis.shared.columns import Data, Default, Names
 from webmcp_stats.analysis.shared.family import Family
-from webmcp_stats.analysis.shared.fields import COMPARISON, change_column, has_any
+from webmcp_stats.analysis.shared.fields import COMPARISON, change_column, has_any, interruption_columns
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.options import metric_names, resampling
 from webmcp_stats.analysis.shared.pairing import Comparisons, Treatments
@@ -99,7 +99,7 @@ def compare(
         A row for each metric, pair of arms and cell. `statistic` names what `estimate_baseline` and
         `estimate_treatment` are. `difference` and `change` compare those, and `mean_change` the means; each has
         `_low` and `_high`. `change_confidence` is the level that the interval really has. Then come `p`,
-        `p_adjusted`, `significant` and `verdict`, and the counts of runs, tasks and capped runs.
+        `p_adjusted`, `significant` and `verdict`, and the counts of runs, tasks, capped runs and disrupted runs.
 
     Warns
     -----
@@ -185,8 +185,7 @@ def _why_untested(columns: Columns, runs: Runs) -> str:
 
 def _table(result: pd.DataFrame) -> list[str]:
     sizes = ["tasks"] if has_any(result, "tasks", above=1) else []
-    is_capped = has_any(result, "n_limited_baseline") or has_any(result, "n_limited_treatment")
-    sizes += ["n_baseline", "n_limited_baseline"] if is_capped else ["n_baseline"]
+    sizes += ["n_baseline", *interruption_columns(result)]
     tests = ["p"] if constant(result, "correction") == "none" else ["p", "p_adjusted"]
     return [*sizes, "estimate_baseline", "estimate_treatment", change_column(result), *tests, "verdict"]
 

@@ -10,7 +10,7 @@ from webmcp_stats.analysis.shared.cells import Columns, stack
 from webmcp_stats.analysis.shared.choices import Choices
 from webmcp_stats.analysis.shared.columns import Data, Names, as_list
 from webmcp_stats.analysis.shared.family import Family
-from webmcp_stats.analysis.shared.fields import COMPARISON, change_column, has_any
+from webmcp_stats.analysis.shared.fields import COMPARISON, change_column, interruption_columns
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.options import metric_names, resampling
 from webmcp_stats.analysis.shared.pairing import CellBatch, Comparisons, Selected, Treatments
@@ -101,8 +101,7 @@ def _count_cells(selected: Selected, columns: Columns, choices: Choices) -> Colu
 
 
 def _table(result: pd.DataFrame) -> list[str]:
-    is_capped = has_any(result, "n_limited_baseline") or has_any(result, "n_limited_treatment")
-    sizes = ["tasks", "cells_lower", *(["n_limited_baseline"] if is_capped else [])]
+    sizes = ["tasks", "cells_lower", *interruption_columns(result)]
     return [*sizes, "estimate_baseline", "estimate_treatment", change_column(result), "p"]
 
 

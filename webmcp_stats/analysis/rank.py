@@ -16,6 +16,7 @@ from webmcp_stats.analysis.shared.standings import Standings
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.progress import progress
 from webmcp_stats.render.declaration import Analysis
+from webmcp_stats.render.disruptions import disrupted
 from webmcp_stats.render.result import declared
 from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.bootstrap import Resampling
@@ -71,8 +72,9 @@ def rank(
     Returns
     -------
     DataFrame
-        A row for each arm, the best first: n, n_excluded, n_limited, tasks, tasks_shared (the fewest that it shares
-        with another arm), `estimate` with `_low` and `_high`, rank, rank_best and rank_worst. Tied arms share a rank.
+        A row for each arm, the best first: n, n_excluded, n_limited, n_disrupted, tasks, tasks_shared (the fewest
+        that it shares with another arm), `estimate` with `_low` and `_high`, rank, rank_best and rank_worst. Tied
+        arms share a rank.
         `is_uneven` says that the arms ran different tasks or models, so that the estimates need not be in order.
 
     References
@@ -117,6 +119,7 @@ def rank(
         "n": runs.cells.tally(measured.kept),
         "n_excluded": runs.cells.tally(~measured.kept),
         "n_limited": runs.cells.tally(runs.is_limited & measured.kept),
+        "n_disrupted": runs.cells.tally(disrupted(runs.frame) & measured.kept),
         "tasks": runs.count_distinct(runs.task, measured.kept),
         "estimate": estimate,
         "estimate_low": interval.low,

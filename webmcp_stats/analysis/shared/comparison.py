@@ -7,6 +7,8 @@ from webmcp_stats.analysis.shared.cells import Columns
 from webmcp_stats.analysis.shared.choices import Choices
 from webmcp_stats.analysis.shared.comparison_notes import cell_notes, describe_methods
 from webmcp_stats.analysis.shared.pairing import Selected
+from webmcp_stats.analysis.shared.runs import Runs
+from webmcp_stats.render.disruptions import disrupted
 from webmcp_stats.stats.bootstrap import MOST_ENUMERATED
 from webmcp_stats.stats.contrast import Contrast
 from webmcp_stats.stats.effects import ROUNDING, relative_change
@@ -24,14 +26,13 @@ def cell_columns(selected: Selected, contrast: Contrast, choices: Choices) -> Co
     p, shift = effect.tails.p(choices.alternative), contrast.median_shift
     differences, is_pooled = contrast.task_differences, (contrast.tasks > 1) & ~selected.by_stratum
     difference = effect.treatment - effect.baseline
-    is_limited = runs.is_limited & selected.kept
     columns = {
         "n_baseline": baseline.sizes,
         "n_treatment": treatment.sizes,
         "n_excluded": runs.cells.tally(~selected.kept),
         "n_unpaired": runs.cells.tally(selected.unpaired),
-        "n_limited_baseline": runs.cells.tally(is_limited & (runs.arm == 0)),
-        "n_limited_treatment": runs.cells.tally(is_limited & (runs.arm == 1)),
+        **_count_by_arm("n_limited", runs, runs.is_limited & selected.kept),
+        **_count_by_arm("n_disrupted", runs, disrupted(runs.frame) & selected.kept),
         "tasks": np.where(selected.by_stratum, 1, contrast.tasks),
         "tasks_unpaired": selected.tasks_unpaired,
         "tasks_lower": np.where(is_pooled, differences.total(differences.values < 0), difference < 0).astype(int),
@@ -65,6 +66,11 @@ def cell_columns(selected: Selected, contrast: Contrast, choices: Choices) -> Co
     columns["resampling_seed"] = np.where(is_sampled, choices.how.seed, np.nan)
     columns["method"] = describe_methods(selected, contrast, columns, choices)
     return columns | {"notes": cell_notes(selected, contrast, columns, choices).column}
+
+
+def _count_by_arm(name: str, runs: Runs, rows: Bools) -> Columns:
+    baseline, treatment = (runs.cells.tally(rows & (runs.arm == arm)) for arm in (0, 1))
+    return {f"{name}_baseline": baseline, f"{name}_treatment": treatment}
 
 
 def _change_columns(name: str, baseline: Floats, treatment: Floats, ends: Interval) -> Columns:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.render.declaration import Field, Format, Row
+from webmcp_stats.render.disruptions import DISRUPTED_ARMS
 from webmcp_stats.render.fields import SHARED, constant, signed_percent
 from webmcp_stats.render.numbers import MINUS, Labels, label, level, percent, points, quantity
 from webmcp_stats.stats.samples import Bools
@@ -50,6 +51,12 @@ def changes_from_zero(result: pd.DataFrame) -> Bools:
 
 def has_any(result: pd.DataFrame, column: str, above: float = 0) -> bool:
     return column in result and bool((result[column].to_numpy(float, na_value=np.nan) > above).any())
+
+
+def interruption_columns(result: pd.DataFrame) -> list[str]:
+    """The columns that count each arm's capped and disrupted runs, if the result has any such runs."""
+    counts = ("n_limited", "n_disrupted")
+    return [f"{n}_baseline" for n in counts if has_any(result, f"{n}_baseline") or has_any(result, f"{n}_treatment")]
 
 
 def _arm_heading(arm: str, result: pd.DataFrame, labels: Labels) -> str:
@@ -105,6 +112,7 @@ COMPARISON = {
         joint_label="Capped",
     ),
     "n_limited_treatment": Field("Capped treatment"),
+    **DISRUPTED_ARMS,
     "tasks": Field("Tasks"),
     "tasks_unpaired": Field("Tasks in one arm"),
     "tasks_lower": Field(

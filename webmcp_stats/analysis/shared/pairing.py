@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from webmcp_stats.analysis.shared.cached_shares import note_cached_shares
 from webmcp_stats.analysis.shared.cells import Notes
 from webmcp_stats.analysis.shared.columns import Data, Names
 from webmcp_stats.analysis.shared.inclusion import Include
@@ -79,6 +80,7 @@ def select_arms(runs: Runs, metric: str, include: Include, always_pairs_strata: 
         task, unit = (np.where(stands_in, pairing, each) for each in (labels.task, labels.unit))
         paired = paired._replace(labels=labels._replace(task=task, unit=unit))
     kept = counts & ~unpaired
+    note_cached_shares(notes, runs, kept, metric)
     runs.note_mixing(notes, kept & ((tasks == 1) & ~by_stratum)[runs.cells.codes])
     return Selected(
         runs, paired, kept, unpaired, by_stratum, measured.is_binary, measured.takes_logs, tasks_unpaired, notes

@@ -8,6 +8,7 @@ import pandas as pd
 from webmcp_stats.analysis.shared.fields import CLUSTER, estimate_format, has_any
 from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, metric_name, shared_methods, some_of, unit_of
 from webmcp_stats.render.declaration import Field, Finding
+from webmcp_stats.render.disruptions import DISRUPTED
 from webmcp_stats.render.fields import constant
 from webmcp_stats.render.numbers import Labels, label, level
 from webmcp_stats.render.results import by_of, cell_names, subject, with_interval
@@ -25,7 +26,7 @@ def table(result: pd.DataFrame) -> list[str]:
         "rank_worst",
         "estimate",
         *sizes,
-        *(["n_limited"] if has_any(result, "n_limited") else []),
+        *(name for name in ("n_limited", "n_disrupted") if has_any(result, name)),
     ]
 
 
@@ -97,6 +98,7 @@ _RANGE = "An arm's true rank lies between its best and its worst, for all arms a
 COLUMNS = {
     "best": Field("Best end", is_setting=True),
     "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
+    **DISRUPTED,
     "tasks": Field("Tasks"),
     "tasks_shared": Field("Shared", "Shared is the fewest tasks that the arm has in common with another."),
     "estimate": Field(_estimate_heading, "Every task weighs the same in an estimate.", format_by_row=estimate_format),

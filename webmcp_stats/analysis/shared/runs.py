@@ -22,6 +22,7 @@ from webmcp_stats.analysis.shared.columns import (
 )
 from webmcp_stats.analysis.shared.inclusion import INCLUSION_COLUMNS, Include, errored, is_set, select_runs
 from webmcp_stats.errors import DataError, OptionError, check_choice, unknown
+from webmcp_stats.render.disruptions import note_disruptions
 from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.arms import Labels, combined
 from webmcp_stats.stats.samples import Bools, Floats, Ints
@@ -84,7 +85,7 @@ class Runs:
             if not isinstance(by, Default) and on in as_list(by):
                 raise OptionError(f"{on!r} names the arms, so it cannot be in `by` too. Take it out of `by`.")
         by = _adapted(by, on, cluster) if isinstance(by, Default) else by
-        context = ["condition", "model", "suite", "task", "limit", *INCLUSION_COLUMNS]
+        context = ["condition", "model", "suite", "task", "limit", "disruption", *INCLUSION_COLUMNS]
         frame = take(data, [*as_list(by), *needed, *as_list(on), *as_list(cluster), *context])
         positions, arm, unassigned = np.arange(len(frame)), np.zeros(len(frame), np.intp), 0
         if on is not None:
@@ -165,6 +166,7 @@ class Runs:
             notes.add_each(errors > 0, lambda n: f"{counted(n, 'error')} counted as failing", errors)
         selection = select_runs(self.frame, include, values, metric)
         selection.explain(self.cells, notes)
+        note_disruptions(self.frame, selection.kept, self.cells, notes)
         notes.add(self.unassigned > 0, f"{counted(self.unassigned, 'run')} of the data excluded (no {self.on})")
         if not is_binary and metric not in TABLES["runs"] and _is_zeros_and_ones(values):
             notes.add(True, f"{metric} is only 0 or 1: as a true/false column it would be analysed as a rate")
