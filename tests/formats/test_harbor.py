@@ -125,7 +125,9 @@ def test_a_reference_is_not_followed_out_of_its_folder(write):
     write("elsewhere.json", logs.atif([logs.atif_step(900)]))
     path = write("in/trajectory.json", logs.atif([logs.atif_step(100)], continued_trajectory_ref="../elsewhere.json"))
     with pytest.warns(ws.ResultWarning, match="which is not beside it"):
-        assert values(ws.load(path).runs, "input_tokens") == [100]
+        data = ws.load(path)
+    assert values(data.turns, "input_tokens") == [100]
+    assert values(data.runs, "input_tokens", "tool_calls") == [(None, None)]
 
 
 def test_a_model_call_whose_steps_all_repeat_its_usage_counts_once(load):

@@ -154,6 +154,17 @@ def test_dataverse_keeps_folders_and_gives_original_files(server):
     assert data.sources["path"].tolist() == ["new/runs.csv", "old/runs.csv"]
 
 
+@pytest.mark.parametrize(("suffix", "path"), [("", "articles/1234567"), (".v2", "articles/1234567/versions/2")])
+def test_figshare_lists_more_files_than_an_article_shows(server, suffix, path):
+    lands_on(server, "/articles/dataset/2026/1234567", f"10.5072/m9.1234567{suffix}")
+    files = [{"id": n, "name": f"arm{n}.csv", "download_url": f"{server.url}/files/{n}"} for n in range(14)]
+    server.replies |= {f"/files/{n}": f"task,tokens\nfind,{100 + n}\n".encode() for n in range(14)}
+    server.replies[f"/v2/{path}"] = {"files": files[:10]}
+    for page, listed in enumerate([files[:10], files[10:], []], 1):
+        server.replies[f"/v2/{path}/files?page={page}&page_size=1000"] = json.dumps(listed).encode()
+    assert sorted(ws.load(f"doi:10.5072/m9.1234567{suffix}").runs["tokens"]) == list(range(100, 114))
+
+
 def test_figshare_gives_the_version_that_the_doi_names(server):
     lands_on(server, "/articles/dataset/2026/1234567/2", "10.5072/m9.1234567.v2")
     file = {"id": 1, "name": "runs.csv", "computed_md5": md5(OLD), "download_url": f"{server.url}/files/1"}

@@ -1,18 +1,23 @@
-"""Trajectories in the Agent Trajectory Interchange Format (ATIF) that stand outside a Harbor trial."""
+"""Trajectories in the Agent Trajectory Interchange Format (ATIF), alone or as part of a Harbor trial."""
 
 import os
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from webmcp_stats.formats.atif_trajectory import Trajectory
-from webmcp_stats.formats.fields import count, mapping, objects
+from webmcp_stats.errors import DataError
+from webmcp_stats.formats.fields import UniqueNames, count, mapping, objects, text_of
 from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, NotRuns, Record, Run
-from webmcp_stats.formats.siblings import loaded_with
+from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Run
+from webmcp_stats.formats.provider_usage import billing_fields, provider_counts
+from webmcp_stats.formats.siblings import loaded_with, record_of
+from webmcp_stats.formats.token_counts import known_sum
+from webmcp_stats.formats.tool_rows import WaitingCalls, call_row, defined_tool, result_fields
 
-# Looking through every file of a larger folder, for each of its files, would take too long.
+# Searching every file of a larger folder for references, once for each of its files, would take too long.
 _MOST_SEARCHED_FILES = 30
+# Harbor's converters for these agents leave cache writes and reasoning out, whether or not the steps show it.
+_OPENCODE_AGENTS = ("opencode", "mimo")
 
 
 class Atif(Format):
@@ -53,16 +58,179 @@ def _leads_to(start: File, goal: File) -> bool:
     return goal.location in trajectory.locations
 
 
-def _run(document: Record, trajectory: Trajectory) -> Run:
+def _run(document: Record, trajectory: "Trajectory") -> Run:
     agent, steps, stated = mapping(document, "agent"), objects(document, "steps"), trajectory.final_metrics
     counts = (count(stated, f"total_{kind}_tokens") for kind in ("prompt", "completion", "cached"))
     fields = trajectory.totals(agent.get("name"), *counts) | {
         "model": agent.get("model_name"),
         "cost_usd": stated.get("total_cost_usd") or None,
-        "tool_calls": len(trajectory.calls),
+        "tool_calls": trajectory.tool_calls,
         "final_response": trajectory.final_response,
         "recorded_at": steps[0].get("timestamp") if steps else None,
         "agent": agent.get("name"),
         "session_id": document.get("session_id"),
     }
     return Run(fields, document, trajectory.calls, trajectory.turns, list(trajectory.tools.values()))
+
+
+class Trajectory:
+    """The model calls, tool calls and tools of one run, from all the files that it spans."""
+
+    def __init__(self) -> None:
+        self.turns: list[Record] = []
+        self.calls: list[Record] = []
+        self.tools: dict[str, Record] = {}
+        self.notes: list[Note] = []
+        self.final_metrics: Record = {}
+        self.final_response: str | None = None
+        self.locations: set[str] = set()  # of the files that were read
+        self._has_missing_file = False
+        self._names = UniqueNames()
+        self._repeated: list[Record] = []  # the counts of steps that only repeat an earlier step's
+        self._latest_turn: dict[str | None, int] = {}  # by sub-agent
+
+    def add(self, document: Record, file: File, subagent: str | None = None) -> None:
+        version = str(document.get("schema_version"))
+        if not version.startswith("ATIF-v1."):
+            raise DataError(f"{file.name} is {version}, and only ATIF-v1 can be read. Export it as version 1.")
+        self.locations.add(file.location)
+        for definition in objects(mapping(document, "agent"), "tool_definitions"):
+            tool = defined_tool(definition)
+            self.tools[tool["tool"]] = tool
+        steps = objects(document, "steps")
+        is_metered = any(step.get("metrics") for step in steps)
+        for step in steps:
+            if step.get("source") == "agent":
+                self._add_agent_step(step, subagent, is_metered, mapping(document, "agent").get("model_name"))
+            if not step.get("is_copied_context"):
+                self._follow_subagents(step, file)
+        for inner in objects(document, "subagent_trajectories"):
+            self.add({"schema_version": version} | inner, file, self._subagent_name(inner))
+        if subagent is None:
+            self.final_metrics = mapping(document, "final_metrics")  # a continuation's include the earlier files'
+        if following := self._unread(document.get("continued_trajectory_ref"), file):
+            self.add(record_of(following), following, subagent)
+
+    def totals(self, agent: object, inputs: int | None, outputs: int | None, cached: int | None) -> Record:
+        """Token columns from the totals that a run states, once its steps are all added.
+
+        Each agent has its own converter, and some leave cache writes out of input or reasoning out of output.
+        If one step has more of either than its count could include, the same is assumed of every step and the totals.
+        """
+        if self._repeated and inputs == known_sum(each["input_tokens"] for each in (*self.turns, *self._repeated)):
+            text = f"its total of {inputs:,} input tokens counts a model call once for each of its steps"
+            self.notes.append(Note(f"{text}, so each call is counted once instead", warns=True))
+            inputs = outputs = cached = None
+        is_opencode = str(agent).startswith(_OPENCODE_AGENTS)
+        if is_opencode or any(_exceeds(turn, "input_tokens", "cache_write_tokens") for turn in self.turns):
+            inputs = self._add_part(inputs, "input_tokens", "cache_write_tokens")
+        if is_opencode or any(_exceeds(turn, "output_tokens", "reasoning_tokens") for turn in self.turns):
+            outputs = self._add_part(outputs, "output_tokens", "reasoning_tokens")
+        counts = {"input_tokens": inputs, "output_tokens": outputs, "cache_read_tokens": cached}
+        return counts | {"has_missing_calls": self._has_missing_file or None}
+
+    @property
+    def tool_calls(self) -> int | None:
+        """The number of tool calls, which is unknown unless the whole trajectory was found."""
+        return len(self.calls) if self.locations and not self._has_missing_file else None
+
+    def _add_part(self, total: int | None, whole: str, part: str) -> int | None:
+        for turn in self.turns:
+            turn[whole] = None if turn[whole] is None else turn[whole] + (turn.get(part) or 0)
+        left_out = sum(turn.get(part) or 0 for turn in self.turns if not turn["replayed"])
+        return None if total is None else total + left_out
+
+    def _add_agent_step(self, step: Record, subagent: str | None, is_metered: bool, model: object) -> None:
+        extra, metrics, is_copied = mapping(step, "extra"), mapping(step, "metrics"), step.get("is_copied_context")
+        if extra.get("is_sidechain"):  # Claude Code's sub-agents are steps of the main trajectory
+            subagent = str(extra.get("agent_id") or "subagent")
+        # Some converters split one model call into several steps, and give the metrics to one of them or to all.
+        model_calls = count(step, "llm_call_count")
+        is_model_call = not is_metered if model_calls is None else model_calls > 0
+        counts, latest = _counts(metrics), self._latest_turn.get(subagent)
+        if latest and not is_copied and _is_same_call(counts, turn := self.turns[latest - 1]):
+            self._repeated.append(counts)
+            turn["output_tokens"] = max(turn["output_tokens"] or 0, counts["output_tokens"] or 0)
+        elif metrics or (is_model_call and not is_copied):
+            role = "agent" if subagent is None else "subagent"
+            labels = {"role": role, "agent": subagent, "model": step.get("model_name") or model}
+            self.turns.append(counts | labels | {"replayed": bool(is_copied) or None})
+            self._latest_turn[subagent] = len(self.turns)
+        if not is_copied:
+            self.calls += _calls(step, None if model_calls == 0 else self._latest_turn.get(subagent))
+            if subagent is None:
+                self.final_response = text_of(step.get("message"))
+
+    def _follow_subagents(self, step: Record, file: File) -> None:
+        for result in objects(mapping(step, "observation"), "results"):
+            for reference in objects(result, "subagent_trajectory_ref"):
+                if other := self._unread(reference.get("trajectory_path"), file):
+                    document = record_of(other)
+                    self.add(document, other, self._subagent_name(document))
+
+    def _subagent_name(self, document: Record) -> str:
+        return self._names.new(mapping(document, "agent").get("name") or "subagent")
+
+    def _unread(self, reference: object, file: File) -> File | None:
+        """The file that a trajectory refers to, unless it was read already. Only its own folder is searched."""
+        if not reference:
+            return None
+        path = PurePosixPath(str(reference).replace("\\", "/"))
+        is_below = not path.is_absolute() and ".." not in path.parts and ":" not in str(path)
+        other = (file.sibling(str(path)) if is_below else None) or file.sibling(path.name)
+        other = other or file.sibling(file.name.partition("trajectory")[0] + path.name)  # both got a prefix
+        if other is None:
+            self._has_missing_file = True
+            self.notes.append(Note(f"a part of the run is in {path.name}, which is not beside it", warns=True))
+        return None if other is None or other.location in self.locations else other
+
+
+def _counts(metrics: Record) -> Record:
+    extra = mapping(metrics, "extra")
+    details = provider_counts(extra, ("cache_write_tokens", "reasoning_tokens"))
+    return billing_fields(extra) | {
+        "input_tokens": count(metrics, "prompt_tokens"),
+        "output_tokens": count(metrics, "completion_tokens"),
+        "cache_read_tokens": count(metrics, "cached_tokens"),
+        "cache_write_tokens": details.get("cache_write_tokens"),
+        "reasoning_tokens": details.get("reasoning_tokens"),
+        "cost_usd": metrics.get("cost_usd"),
+    }
+
+
+def _is_same_call(counts: Record, earlier: Record) -> bool:
+    """Whether a step repeats an earlier usage. A real second request would have read what the first one cached."""
+    if any(counts[name] != earlier[name] for name in ("input_tokens", "cache_read_tokens", "cache_write_tokens")):
+        return False
+    has_same_output = counts["output_tokens"] == earlier["output_tokens"]
+    return bool(counts["cache_write_tokens"] or (counts["cache_read_tokens"] and has_same_output))
+
+
+def _exceeds(turn: Record, whole: str, part: str) -> bool:
+    """Whether a count is too small to include one of its parts. The input includes cache reads as well."""
+    read = (turn["cache_read_tokens"] or 0) if whole == "input_tokens" else 0
+    return bool(turn[part]) and turn[whole] is not None and read <= turn[whole] < read + turn[part]
+
+
+def _calls(step: Record, turn: int | None) -> list[Record]:
+    """A result normally names its call. Results that do not, such as a terminal's output, answer the last calls."""
+    rows, waiting, unnamed = [], WaitingCalls(), []
+    for call in objects(step, "tool_calls"):
+        rows.append(call_row(call.get("function_name"), call.get("arguments"), turn=turn))
+        waiting.add(call.get("tool_call_id"), rows[-1])
+    for result in objects(mapping(step, "observation"), "results"):
+        fields = result_fields(result.get("content")) | {"is_error": _error_flag(mapping(result, "extra"))}
+        if result.get("source_call_id") is None:
+            unnamed.append(fields)
+        elif row := waiting.answered_by(result["source_call_id"]):
+            row.update(fields)
+    unanswered = [row for row in rows if "is_error" not in row]
+    for row, fields in zip(reversed(unanswered), reversed(unnamed), strict=False):
+        row.update(fields)
+    return rows
+
+
+def _error_flag(extra: Record) -> bool | None:
+    """ATIF has no such field, so converters write `is_error`, `tool_result_is_error` or `error` among the extras."""
+    flags = [bool(value) for name, value in extra.items() if name == "error" or name.endswith("is_error")]
+    return any(flags) if flags else None

@@ -6,7 +6,8 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.spelling import as_number
-from webmcp_stats.formats.atif_trajectory import Trajectory
+from webmcp_stats.formats.atif import Trajectory
+from webmcp_stats.formats.failures import disruption_of_exception
 from webmcp_stats.formats.fields import (
     count,
     elapsed,
@@ -20,7 +21,7 @@ from webmcp_stats.formats.fields import (
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Run
 from webmcp_stats.formats.siblings import digest_of, loaded_with, record_of
-from webmcp_stats.formats.token_counts import known_sum
+from webmcp_stats.formats.token_counts import complete_sum
 
 _WORKING_FOLDERS = frozenset({"agent", "verifier", "artifacts", "steps"})
 _SETTINGS = ("config.json", "lock.json")
@@ -135,9 +136,12 @@ def _condition(trial: Record, file: File) -> str:
 
 
 def _run(trial: Record, trajectory: Trajectory, summary: _Summary | None) -> Run:
-    stages = [trial] if trial.get("agent_result") else objects(trial, "step_results") or [trial]
+    started = [
+        step for step in objects(trial, "step_results") if step.get("agent_result") or step.get("agent_execution")
+    ]
+    stages = [trial] if trial.get("agent_result") else started or [trial]
     spent = [mapping(stage, "agent_result") for stage in stages]
-    counts = (known_sum(count(each, f"n_{kind}_tokens") for each in spent) for kind in ("input", "output", "cache"))
+    counts = (complete_sum(count(each, f"n_{kind}_tokens") for each in spent) for kind in ("input", "output", "cache"))
     agent = mapping(trial, "agent_info")
     timings = [mapping(stage, "agent_execution") for stage in stages]
     fields = trajectory.totals(agent.get("name"), *counts) | _outcome(trial, summary is None or summary.has_verdicts)
@@ -147,9 +151,9 @@ def _run(trial: Record, trajectory: Trajectory, summary: _Summary | None) -> Run
         "task": trial["task_name"],
         "model": mapping(agent, "model_info").get("name"),
         "provider": mapping(agent, "model_info").get("provider"),
-        "cost_usd": known_sum(parsed(each, "cost_usd", as_number) for each in spent),
-        "duration_s": known_sum(elapsed(timing, "started_at", "finished_at") for timing in timings),
-        "tool_calls": len(trajectory.calls) if trajectory.locations else None,
+        "cost_usd": complete_sum(parsed(each, "cost_usd", as_number) for each in spent),
+        "duration_s": complete_sum(elapsed(timing, "started_at", "finished_at") for timing in timings),
+        "tool_calls": trajectory.tool_calls,
         "final_response": trajectory.final_response,
         "recorded_at": trial.get("started_at"),
         "agent": agent.get("name"),
@@ -160,7 +164,10 @@ def _run(trial: Record, trajectory: Trajectory, summary: _Summary | None) -> Run
 
 
 def _outcome(trial: Record, has_verdicts: bool) -> Record:
-    """An exception is an error only if it left no valid reward: an agent that timed out is still verified."""
+    """An exception is an error only if it left no valid reward.
+
+    Harbor still verifies a trial whose agent timed out or whose provider failed, and counts that reward. So do we.
+    """
     given = mapping(mapping(trial, "verifier_result"), "rewards")
     rewards = {name: parsed(given, name, as_number) for name in given}
     raised = [mapping(stage, "exception_info") for stage in (trial, *objects(trial, "step_results"))]
@@ -175,5 +182,6 @@ def _outcome(trial: Record, has_verdicts: bool) -> Record:
         "passed": score == 1 if score is not None and has_verdicts and is_share(score) else None,
         "error": error,
         "limit": next((limit for limit, pattern in _LIMITS.items() if pattern.search(str(kind))), None),
+        "disruption": None if error else disruption_of_exception(kind),
         "exception": kind,
     }

@@ -1,23 +1,235 @@
 """OpenTelemetry GenAI spans in OTLP JSON. A trace is a run, whose task and verdict the user names."""
 
+import base64
+import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.spelling import as_text
-from webmcp_stats.formats.fields import UniqueNames
+from webmcp_stats.errors import DataError
+from webmcp_stats.formats.failures import disruption_of_exception, disruption_of_finish
+from webmcp_stats.formats.fields import UniqueNames, count, error_text, mapping, objects
 from webmcp_stats.formats.file import File
-from webmcp_stats.formats.otel_spans import MODEL_NAMES, Span, first_of, traces_of
-from webmcp_stats.formats.otel_tools import call_of, calls_in_messages, defined_tools, tool_spans
 from webmcp_stats.formats.protocol import Format, Item, Note, Record, Run
+from webmcp_stats.formats.provider_usage import billing_fields, may_be_unread_count, unread_column
+from webmcp_stats.formats.responses import parsed, reports_error
+from webmcp_stats.formats.tool_rows import call_row, defined_tool, error_in, requested_call
+from webmcp_stats.schema import Disruption
 
 _LABELS = ("condition", "suite", "task", "repeat", "passed", "score")  # read from attributes of these very names
 _YEAR_2001_NS = 10**18
+_RESOURCES = ("resourceSpans", "resource_spans", "batches")
+_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+# The standard attribute, and then those of OpenInference and OpenLLMetry. Sentry has "gen_ai.chat" in `sentry.op`.
+_KIND_ATTRIBUTES = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type")
+_KINDS = {
+    **dict.fromkeys(["chat", "generate_content", "text_completion", "completion", "llm"], "model"),
+    **dict.fromkeys(["invoke_agent", "agent"], "agent"),
+    **dict.fromkeys(["execute_tool", "tool"], "tool"),
+    **dict.fromkeys(["embeddings", "embedding"], "embedding"),
+    **dict.fromkeys(["evaluator", "evaluate", "evaluation"], "grader"),
+}
+# Names for each count, the current one first. Aggregated and detail attributes only repeat these.
+_USAGE = {
+    "tokens": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total"),
+    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    "cache_read_tokens": (
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.input_tokens.cached",  # Sentry
+        "gen_ai.usage.cached_tokens",
+        "llm.token_count.prompt_details.cache_read",
+        "ai.usage.cachedInputTokens",
+    ),
+    "cache_write_tokens": (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.input_tokens.cache_write",  # Sentry
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+    "reasoning_tokens": (
+        "gen_ai.usage.reasoning.output_tokens",
+        "gen_ai.usage.reasoning_tokens",
+        "gen_ai.usage.output_tokens.reasoning",  # Sentry
+        "gen_ai.usage.experimental.reasoning_tokens",  # Google's ADK
+        "llm.usage.reasoning_tokens",
+        "llm.token_count.completion_details.reasoning",
+        "ai.usage.reasoningTokens",
+    ),
+}
+_USAGE_NAMES = frozenset(name for names in _USAGE.values() for name in names)
+_USAGE_ATTRIBUTE = re.compile(r"(?:gen_ai\.usage|llm\.usage|llm\.token_count)\.(.+)")
+_SERVICE_TIERS = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+_TOOL_NAMES = ("gen_ai.tool.name", "ai.toolCall.name")
+_MODEL_NAMES = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
+_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "tool_arguments",
+    "gen_ai.tool.input",
+    "ai.toolCall.args",
+    "traceloop.entity.input",
+    "gcp.vertex.agent.tool_call_args",
+    "input.value",
+)
+_RESULT = (
+    "gen_ai.tool.call.result",
+    "tool_response",
+    "gen_ai.tool.output",
+    "ai.toolCall.result",
+    "traceloop.entity.output",
+    "gcp.vertex.agent.tool_response",
+    "output.value",
+)
+# OpenInference and OpenLLMetry write a list as numbered attributes. The groups are an item and a field of it.
+_DEFINITION = re.compile(r"(llm\.tools\.\d+|llm\.request\.functions\.\d+)\.(?:tool\.)?(\w+)")
+_REQUEST = re.compile(r"((?:llm\.output_messages|gen_ai\.completion)\.\d+\.(?:message\.)?tool_calls\.\d+)\..*?(\w+)")
+_INPUT = re.compile(r"((?:llm\.input_messages|gen_ai\.prompt)\.\d+)\.(?:message\.)?(content|tool_call_id)")
+
+
+# Parsing spans
+
+
+@dataclass(eq=False)
+class Span:
+    """One span, with its attributes as plain values and its times in nanoseconds."""
+
+    id: str
+    parent_id: str
+    name: str
+    start: int
+    end: int
+    error: str | None
+    attributes: Record
+    resource: Record
+    emitter: object  # the instrumentation that wrote it
+    parent: "Span | None" = None
+    children: list["Span"] = field(default_factory=list)
+
+    def first(self, *names: str) -> Any:
+        return _first_of(self.attributes, *names)
+
+    @cached_property
+    def kind(self) -> str:
+        """One of "model", "agent", "tool", "embedding", "grader", "workflow" (any other GenAI span) and ""."""
+        operation = self.first(*_KIND_ATTRIBUTES)
+        if operation is None and str(self.first("sentry.op")).startswith("gen_ai."):
+            operation = self.attributes["sentry.op"].removeprefix("gen_ai.")
+        if operation is None:
+            return "tool" if self.first(*_TOOL_NAMES) else ""
+        return _KINDS.get(str(operation).lower(), "workflow")
+
+    @cached_property
+    def counts(self) -> Record:
+        """Its token columns, or nothing if it has no usage."""
+        if self.kind == "embedding" or self.first(*_USAGE["input_tokens"], *_USAGE["output_tokens"]) is None:
+            return {}
+        return {column: count(self.attributes, *names) for column, names in _USAGE.items()}
+
+    @property
+    def usage_details(self) -> Record:
+        """The columns that affect its price, and the temporary columns for any counts that we do not read."""
+        unread = _unread_attributes(tuple(self.attributes))
+        tier = self.first(*_SERVICE_TIERS)
+        billing = billing_fields({"input_tokens": 0, "service_tier": tier}) if tier else {}
+        return billing | {unread_column(name): self.attributes[name] for name in unread}
+
+    @property
+    def agent_name(self) -> str:
+        return str(self.first("gen_ai.agent.name", "agent.name", "traceloop.entity.name") or self.name)
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.end - self.start) / 1e9 if self.start and self.end else None
+
+    def tree(self) -> list["Span"]:
+        """This span and all below it, parents first."""
+        spans = [self]
+        for span in spans:
+            spans += span.children
+        return spans
+
+
+@lru_cache(maxsize=256)
+def _unread_attributes(names: tuple[str, ...]) -> list[str]:
+    matches = filter(None, (_USAGE_ATTRIBUTE.fullmatch(name) for name in names if name not in _USAGE_NAMES))
+    return [match[0] for match in matches if may_be_unread_count(match[1], among_tokens="token_count" in match[0])]
+
+
+def _first_of(attributes: Record, *names: str) -> Any:
+    return next((attributes[name] for name in names if attributes.get(name) is not None), None)
+
+
+def _traces_of(records: Iterable[Record]) -> dict[str, list[Span]]:
+    """The root spans of each trace, in order of time."""
+    traces: dict[str, dict[str, Span]] = defaultdict(dict)
+    for record in records:
+        for batch in (each for key in _RESOURCES for each in objects(record, key)):
+            resource = _attributes(objects(mapping(batch, "resource"), "attributes"))
+            for scope in (each for key in _SCOPES for each in objects(batch, key)):
+                emitter = (mapping(scope, "scope") or mapping(scope, "instrumentationLibrary")).get("name")
+                for written in objects(scope, "spans"):
+                    fields = {key.replace("_", "").lower(): value for key, value in written.items()}
+                    span = _span(fields, resource, emitter)
+                    traces[_hex(fields["traceid"])][span.id] = span  # an exporter's retry sends a span twice
+    return {trace_id: _linked(spans) for trace_id, spans in traces.items()}
+
+
+def _span(fields: Record, resource: Record, emitter: object) -> Span:
+    status = mapping(fields, "status")
+    return Span(
+        id=_hex(fields["spanid"]),
+        parent_id=_hex(fields.get("parentspanid")),
+        name=str(fields.get("name") or ""),
+        start=int(fields.get("starttimeunixnano") or 0),
+        end=int(fields.get("endtimeunixnano") or 0),
+        error=error_text(status) if status.get("code") in (2, "STATUS_CODE_ERROR") else None,
+        attributes=_attributes(objects(fields, "attributes")),
+        resource=resource,
+        emitter=emitter,
+    )
+
+
+def _linked(spans: dict[str, Span]) -> list[Span]:
+    roots: list[Span] = []
+    for span in sorted(spans.values(), key=lambda span: span.start):
+        span.parent = spans.get(span.parent_id)
+        (roots if span.parent is None else span.parent.children).append(span)
+    if sum(len(root.tree()) for root in roots) < len(spans):
+        raise DataError("some spans are their own ancestors. Export the trace again.")
+    return roots
+
+
+def _attributes(pairs: list[Record]) -> Record:
+    return {pair["key"]: _value(mapping(pair, "value")) for pair in pairs}
+
+
+def _value(wrapped: Record) -> Any:
+    value: Any
+    kind, value = next(iter(wrapped.items()), ("", None))
+    if kind.startswith("int"):
+        return int(value)
+    if kind.startswith("array"):
+        return [_value(each) for each in objects(value, "values")]
+    return _attributes(objects(value, "values")) if kind.startswith("kvlist") else value
+
+
+def _hex(identifier: str | None) -> str:
+    """Generic protobuf dumps write ids in base64."""
+    return base64.b64decode(identifier).hex() if identifier and identifier.endswith("=") else identifier or ""
+
+
+# Making runs of traces
 
 
 class OpenTelemetry(Format):
-    """A trace is a run, unless something that is no workflow calls one agent several times: then each call is."""
+    """A trace is a run. If a span outside any workflow calls one agent several times, each of those calls is a run."""
 
     name = "otel"
     cache_is_apart = False
@@ -29,7 +241,7 @@ class OpenTelemetry(Format):
         return "resourceSpans" in first or "resource_spans" in first or is_tempo
 
     def read(self, file: File) -> Iterator[Item]:
-        traces = traces_of(file.records())
+        traces = _traces_of(file.records())
         self._mark_cache_apart([span for roots in traces.values() for span in _spans_under(roots)])
         other_traces = outside = 0
         for trace_id, roots in traces.items():
@@ -40,9 +252,11 @@ class OpenTelemetry(Format):
                 outside += len(_model_calls(spans)) - len(_model_calls(_spans_under(agents)))
                 for agent in agents:
                     above = [roots[0], agent.parent] if agent.parent else []
-                    yield from _run(f"{trace_id}/{agent.id}", agent.tree(), [agent], above)
+                    yield from _run(f"{trace_id}/{agent.id}", agent.tree(), [agent], above, is_cut_off=False)
             else:
-                yield from _run(trace_id, spans, agents if len(agents) == 1 else roots, [])
+                # A span is exported after its children, so a trace that still has its root lost nothing at the end.
+                is_cut_off = bool(file.damaged_lines) and any(root.parent_id for root in roots)
+                yield from _run(trace_id, spans, agents if len(agents) == 1 else roots, [], is_cut_off)
         if other_traces:
             yield Note(f"{other_traces:,} of its traces have no GenAI spans, or only embeddings")
         if outside:
@@ -53,7 +267,7 @@ class OpenTelemetry(Format):
         by_emitter = defaultdict(list)
         for span in spans:
             if span.counts:
-                by_emitter[span.emitter, as_text(span.first(*MODEL_NAMES))].append(span.counts)
+                by_emitter[span.emitter, as_text(span.first(*_MODEL_NAMES))].append(span.counts)
         for calls in by_emitter.values():
             if self.cache_is_apart or any(map(_has_more_cache_than_input, calls)):
                 for counts in calls:
@@ -61,7 +275,7 @@ class OpenTelemetry(Format):
 
 
 class OpenTelemetryCacheApart(OpenTelemetry):
-    """Where every input is larger than its cache, nothing shows that the cache is left out, so the user says so."""
+    """For emitters that leave the cache out of the input, where no span shows it and so the user has to say so."""
 
     name = "otel-cache-apart"
     cache_is_apart = True
@@ -117,12 +331,21 @@ def _model_calls(spans: list[Span]) -> list[Span]:
     for span in sorted(_innermost(spans, answered | set(metered)), key=lambda span: span.start):
         response_id = as_text(span.first("gen_ai.response.id"))
         place = by_response.get(response_id)
-        if response_id and place is not None and span.start < calls[place].end:
+        if response_id and place is not None and _is_same_call(span, calls[place]):
             calls[place] = max(calls[place], span, key=lambda each: sum(map(bool, each.counts.values())))
         else:
             by_response[response_id] = len(calls)
             calls.append(span)
     return calls
+
+
+def _is_same_call(span: Span, earlier: Span) -> bool:
+    """A gateway may give every response one id, so two spans must also overlap in time and agree on the output."""
+    outputs = {span.counts.get("output_tokens"), earlier.counts.get("output_tokens")} - {None, 0}
+    inputs = {span.counts.get("input_tokens"), earlier.counts.get("input_tokens")} - {None, 0}
+    # Two instrumentations can disagree on whether the input includes the cache, but each instruments a call once.
+    is_same_prompt = len(inputs) < 2 or span.emitter != earlier.emitter
+    return span.start < earlier.end and len(outputs) < 2 and is_same_prompt
 
 
 def _innermost(spans: list[Span], chosen: set[Span]) -> list[Span]:
@@ -168,10 +391,11 @@ def _turns(model_calls: list[Span], workers: dict[Span, _Worker]) -> list[Record
     names = {context: context and unique.new(context.agent_name or "subagent") for context in contexts}
     return [
         span.counts
+        | span.usage_details
         | {
             "role": workers[span].role,
             "agent": names[workers[span].context],
-            "model": span.first(*MODEL_NAMES),
+            "model": span.first(*_MODEL_NAMES),
             "cost_usd": span.first("operation.cost", "gen_ai.usage.cost", "llm.cost.total"),
         }
         for span in model_calls
@@ -185,15 +409,27 @@ def _calls(spans: list[Span], model_calls: list[Span], workers: dict[Span, _Work
     for turn, span in own.items():
         turns_of[workers[span]].append(turn)
     calls = []
-    for span in tool_spans(spans):
+    for span in _tool_spans(spans):
         turns = turns_of[_worker_above(span, workers)]
         earlier = bisect_right(turns, span.start, key=lambda turn: own[turn].start)
-        calls.append(call_of(span, turns[earlier - 1] if earlier else None))
-    return calls or calls_in_messages(own)
+        calls.append(_call_of(span, turns[earlier - 1] if earlier else None))
+    return calls or _calls_in_messages(own)
 
 
-def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span]) -> Iterator[Item]:
-    """`heads` give the run's time and status, and `above` only lend their attributes."""
+def _disruption(spans: list[Span], workers: dict[Span, _Worker]) -> str | None:
+    """A failed model call matters only if it was the agent's last, since otherwise the agent recovered."""
+    own = [span for span in spans if span.kind == "model" and workers[span].role == "agent"]
+    if last := max(own, key=lambda span: span.end, default=None):
+        if last.error:
+            return disruption_of_exception(last.first("error.type")) or Disruption.PROVIDER_ERROR.value
+        reasons = parsed(last.first("gen_ai.response.finish_reasons", "llm.finish_reason"))
+        if ending := disruption_of_finish(reasons[0] if isinstance(reasons, list) and reasons else reasons):
+            return ending
+    return Disruption.GRADER_ERROR.value if any(span.kind == "grader" and span.error for span in spans) else None
+
+
+def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span], is_cut_off: bool) -> Iterator[Item]:
+    """`heads` give the run's time and status. The spans in `above` give only their attributes."""
     model_calls = _model_calls(spans)
     workers = _workers(spans, model_calls)
     own = [span for span in spans if workers[span].role != "grader" and span.kind != "embedding"]
@@ -205,15 +441,18 @@ def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span]) -
     models = [turn["model"] for turn in turns if turn["role"] == "agent" and turn["model"]]
     fields = {name: attributes.get(name) for name in _LABELS} | {
         "run_id": run_id,
-        "model": heads[0].first(*MODEL_NAMES) or next(iter(models), first_of(attributes, *MODEL_NAMES)),
-        "provider": first_of(attributes, "gen_ai.provider.name", "gen_ai.system", "llm.provider"),
+        "model": heads[0].first(*_MODEL_NAMES) or next(iter(models), _first_of(attributes, *_MODEL_NAMES)),
+        "provider": _first_of(attributes, "gen_ai.provider.name", "gen_ai.system", "llm.provider"),
         "error": next((span.error for span in heads if span.error), None),
+        "disruption": _disruption(spans, workers),
         "duration_s": (end - start) / 1e9 if start and end else None,
         "tool_calls": len(calls),
         "final_response": as_text(heads[0].first("final_result", "output.value")),
         "recorded_at": str(start) if start > _YEAR_2001_NS else None,
-        "agent": first_of(attributes, "gen_ai.agent.name", "agent.name"),
+        "agent": _first_of(attributes, "gen_ai.agent.name", "agent.name"),
     }
+    if is_cut_off and heads[0].kind != "agent":
+        fields |= {"has_missing_calls": True, "tool_calls": None, "duration_s": None}
     # An agent's own total also covers calls whose spans were lost. Some emitters give only its last call there.
     if len(heads) == 1 and heads[0].kind == "agent" and (stated := heads[0].counts).get("output_tokens"):
         listed = sum(turn.get("output_tokens") or 0 for turn in turns if turn["role"] == "agent")
@@ -222,4 +461,85 @@ def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span]) -
         else:
             text = f"an agent span counts {stated['output_tokens']:,} output tokens and its model calls {listed:,}"
             yield Note(f"{text}, so the calls are counted", warns=True)
-    yield Run(fields, attributes, calls, turns, defined_tools(own), has_unique_id=True)
+    yield Run(fields, attributes, calls, turns, _defined_tools(own), has_unique_id=True)
+
+
+# Tool calls and definitions, under the attribute names of each emitter
+
+
+def _tool_spans(spans: list[Span]) -> list[Span]:
+    """One span for each call, in order of time. Stacked instrumentation wraps a call in a second span."""
+    calls = [span for span in spans if span.kind == "tool"]
+    own = [span for span in calls if not (span.parent and _tool_name(span.parent) == _tool_name(span) is not None)]
+    return sorted(own, key=lambda span: span.start)
+
+
+def _call_of(span: Span, turn: int | None) -> Record:
+    result = span.first(*_RESULT)
+    row = call_row(_tool_name(span) or span.name, span.first(*_ARGUMENTS), result, turn=turn)
+    return row | {"is_error": span.error is not None or reports_error(result), "duration_s": span.seconds}
+
+
+def _tool_name(span: Span) -> Any:
+    return span.first(*_TOOL_NAMES, "tool.name", "traceloop.entity.name") if span.kind == "tool" else None
+
+
+def _calls_in_messages(model_calls: dict[int, Span]) -> list[Record]:
+    """The calls that the models asked for, by turn, with the results that later model calls were sent."""
+    calls: list[Record] = []
+    waiting: dict[object, Record] = {}
+    for turn, span in model_calls.items():
+        # A prompt holds all earlier results, and a provider may use an id again, so the latest result is the answer.
+        for call_id, result in reversed(list(_results(span))) if waiting else ():
+            if call_id in waiting:
+                waiting.pop(call_id).update(result=result, is_error=error_in(result))
+        for request in _requests(span):
+            if call := requested_call(request):
+                calls.append(call | {"turn": turn})
+                waiting[request.get("id")] = calls[-1]
+    return calls
+
+
+def _requests(span: Span) -> list[Record]:
+    numbered = [item | {"type": "tool_call"} for item in _numbered(span, _REQUEST)]
+    return list(_parts(span, "gen_ai.output.messages")) or numbered
+
+
+def _results(span: Span) -> Iterator[tuple[Any, Any]]:
+    for part in _parts(span, "gen_ai.input.messages"):
+        if part.get("type") == "tool_call_response":
+            yield part.get("id"), _first_of(part, "response", "result")
+    for message in _numbered(span, _INPUT):
+        if "tool_call_id" in message:
+            yield message["tool_call_id"], message.get("content")
+
+
+def _defined_tools(spans: list[Span]) -> list[Record]:
+    tools: dict[object, Record] = {}
+    for span in spans:
+        definitions = _objects(
+            span.first("gen_ai.tool.definitions", "gen_ai.request.available_tools", "ai.prompt.tools")
+        )
+        for item in _numbered(span, _DEFINITION) if span.counts or span.kind == "model" else ():
+            definitions += _objects([item["json_schema"]]) if "json_schema" in item else [item]
+        tools |= {tool["tool"]: tool for tool in map(defined_tool, definitions)}
+    return list(tools.values())
+
+
+def _parts(span: Span, attribute: str) -> Iterator[Record]:
+    for message in _objects(span.first(attribute)):
+        yield from _objects(message.get("parts"))
+
+
+def _objects(listed: Any) -> list[Record]:
+    """The objects in a list, where either may be JSON text. Exporters cut long texts short, which leaves none."""
+    items = parsed(listed)
+    return [item for item in map(parsed, items) if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _numbered(span: Span, pattern: re.Pattern[str]) -> Iterable[Record]:
+    items: dict[str, Record] = defaultdict(dict)
+    for name, value in span.attributes.items():
+        if match := pattern.fullmatch(name):
+            items[match[1]][match[2]] = value
+    return items.values()

@@ -1,11 +1,13 @@
 """promptfoo's results, as JSON or JSON Lines."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.formats.credentials import is_secret_name
+from webmcp_stats.formats.failures import disruption_of_finish
 from webmcp_stats.formats.fields import (
     UniqueNames,
     count,
@@ -14,15 +16,23 @@ from webmcp_stats.formats.fields import (
     objects,
     seconds,
     stated_accuracy,
-    text_of,
 )
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.protocol import Format, Record, Run
 from webmcp_stats.formats.responses import parsed
-from webmcp_stats.formats.tool_rows import call_row, requested_call
+from webmcp_stats.formats.task_names import TaskContent, short_label, task_names
+from webmcp_stats.formats.tool_rows import call_row, requested_call, result_fields
+from webmcp_stats.schema import Disruption
 
 _ERROR = 2  # the one failureReason that is not an ordinary failure
-_LONGEST_LABEL = 80
+# Variables that promptfoo or a provider sets while a test runs.
+_RUNTIME_VARIABLE = re.compile(r"sessionId|_conversation|__(evalId|evalStepId|repeatIndex)")
+# The reasons that promptfoo gives when a grader breaks. Only recent versions also set `graderError`, and not always.
+_GRADER_FAILURE = re.compile(
+    r"API (call )?error:|Could not extract JSON from|Could not perform remote grading|Error parsing output:"
+    r"|[\w-]+ produced malformed response|Moderation API error:|Search rubric evaluation failed:|Webhook error:"
+    r"|Unknown error fetching"
+)
 
 
 class Promptfoo(Format):
@@ -43,24 +53,29 @@ class Promptfoo(Format):
             if _is_row(record):
                 rows.append(record)
             else:
-                yield from _runs(objects(_summary(record), "results"), _summary(record), file)
-        yield from _runs(rows, {}, file)
+                yield from _runs(
+                    objects(_summary(record), "results"), _summary(record), _configured_tests(record), file
+                )
+        yield from _runs(rows, {}, [], file)
 
 
-def _runs(rows: list[Record], summary: Record, file: File) -> Iterator[Run]:
+def _runs(rows: list[Record], summary: Record, configured: list[Record], file: File) -> Iterator[Run]:
     rows = sorted(rows, key=lambda row: (count(row, "testIdx") or 0, _arm_key(row)))
-    tasks, arms = _task_names(rows), _arm_names(rows)
+    tests, arms = _contents(rows, configured), _arm_names(rows)
+    descriptions = Counter(as_text(test.get("description")) for test in configured)
+    tasks = task_names(tests, shared_titles={title for title, uses in descriptions.items() if title and uses > 1})
     unlabelled = file.place_name() if any(arms.values()) else None
     stated = dict(enumerate(map(_stated_accuracy, objects(summary, "prompts"))))
-    repeats: Counter[Hashable] = Counter()
-    for row in rows:
-        run, test, arm, logged = _run(row), _test_key(row), _arm_key(row), count(row, "repeatIndex")
-        repeats[test, arm] += 1
+    latest_repeat: Counter[Hashable] = Counter()
+    for row, test in zip(rows, tests, strict=True):
+        run, arm = _run(row), _arm_key(row)
+        # A test that is listed twice has each `repeatIndex` twice.
+        latest_repeat[test, arm] = max(latest_repeat[test, arm], count(row, "repeatIndex") or 0) + 1
         run.fields.update(
             stated.get(row.get("promptIdx", -1), {}),
             condition=arms[arm] or unlabelled,
             task=tasks[test],
-            repeat=repeats[test, arm] if logged is None else logged + 1,
+            repeat=latest_repeat[test, arm],
             recorded_at=summary.get("timestamp"),
         )
         yield run
@@ -89,34 +104,39 @@ def _variables(row: Record) -> Record:
     return mapping(mapping(row, "testCase"), "vars") or mapping(row, "vars")
 
 
-def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
+def _configured_tests(record: Record) -> list[Record]:
+    """The tests that the file's configuration spells out, including those that a filter kept from running."""
+    tests = mapping(record, "config").get("tests")
+    return [test for test in tests if isinstance(test, dict)] if isinstance(tests, list) else []
 
 
-def _test_key(row: Record) -> Hashable:
-    """`testIdx` goes up with each repeat, so it is not the test."""
-    test = mapping(row, "testCase")
-    return row.get("repeatGroupId") or as_text([test.get("description"), _variables(row), test.get("assert")])
-
-
-def _task_names(rows: list[Record]) -> dict[Hashable, str]:
-    tests = {_test_key(row): row for row in rows}
-    described = {key: as_text(mapping(row, "testCase").get("description")) for key, row in tests.items()}
-    shared = Counter(described.values())
-    names, unique = {}, UniqueNames()
-    for key, row in tests.items():
-        description = described[key]
-        shown = {name: value for name, value in _variables(row).items() if not is_secret_name(name)}
-        variables = ", ".join(f"{name}={as_text(value)}" for name, value in shown.items())
-        pieces = [description] if description and shared[description] == 1 else [description, _short(variables)]
-        names[key] = unique.new(": ".join(filter(None, pieces)) or "test")
-    return names
+def _contents(rows: list[Record], configured: list[Record]) -> list[TaskContent]:
+    """The test of each row. `testIdx` cannot identify it, since it goes up with each repeat and a filter shifts it."""
+    declared = {name for test in configured if isinstance(test.get("vars"), dict) for name in test["vars"]}
+    written = [{name: as_text(value) for name, value in _variables(row).items()} for row in rows]
+    # Recent versions say which rows repeat one test. A variable that differs between them was set at run time.
+    values: dict[tuple[object, str], set[str | None]] = defaultdict(set)
+    for row, variables in zip(rows, written, strict=True):
+        for name, value in variables.items() if row.get("repeatGroupId") else ():
+            values[row["repeatGroupId"], name].add(value)
+    contents = []
+    for row, variables in zip(rows, written, strict=True):
+        fixed = {
+            name: value
+            for name, value in variables.items()
+            if (name in declared or not _RUNTIME_VARIABLE.fullmatch(name))
+            and len(values.get((row.get("repeatGroupId"), name), ())) < 2
+        }
+        secrets = {name: fixed.pop(name) for name in list(fixed) if is_secret_name(name)}  # never shown in a name
+        inputs, test = ", ".join(f"{name}={value}" for name, value in fixed.items()), mapping(row, "testCase")
+        checks = as_text([test.get("assert"), secrets]) or ""
+        contents.append(TaskContent(as_text(test.get("description")) or "", inputs, checks))
+    return contents
 
 
 def _prompt_label(row: Record) -> str:
     prompt = mapping(row, "prompt")
-    return _short(str(prompt.get("label") or prompt.get("display") or ""))
+    return short_label(str(prompt.get("label") or prompt.get("display") or ""))
 
 
 def _arm_key(row: Record) -> tuple[int, str]:
@@ -124,7 +144,7 @@ def _arm_key(row: Record) -> tuple[int, str]:
 
 
 def _arm_names(rows: list[Record]) -> dict[Hashable, str]:
-    """Empty for an arm that only its model sets apart."""
+    """Name each arm by its provider's label and its prompt. The name is empty if only the model sets the arm apart."""
     arms = dict(sorted({_arm_key(row): row for row in rows}.items()))
     has_several_prompts = len({_prompt_label(row) for row in arms.values()}) > 1
     names: dict[Hashable, str] = {
@@ -170,12 +190,8 @@ def _calls_in_metadata(response: Record) -> list[Record]:
     listed = mapping(response, "metadata").get("toolCalls")
     return [
         requested_call(call)
-        or call_row(
-            call.get("name"),
-            call.get("input", call.get("arguments")),
-            text_of(call.get("output")),
-            is_error=call.get("is_error"),
-        )
+        or call_row(call.get("name"), call.get("input", call.get("arguments")), is_error=call.get("is_error"))
+        | result_fields(call.get("output"))
         for call in (listed if isinstance(listed, list) else ())
         if isinstance(call, dict)
     ]
@@ -193,10 +209,29 @@ def _error(row: Record) -> str | None:
     grading = mapping(row, "gradingResult")
     if row["failureReason"] == _ERROR if "failureReason" in row else row.get("error") and not grading:
         return error_text(row.get("error"))
+    if disruption_of_finish(mapping(row, "response").get("finishReason")) == Disruption.PROVIDER_ERROR:
+        return "the provider ended its reply with an error"
     failed = _failed_assertions(grading)
-    if failed and all(mapping(result, "metadata").get("graderError") for result in failed):
+    if failed and all(map(_is_grader_failure, failed)):
         return error_text(f"the grader failed: {failed[0].get('reason')}")
     return None
+
+
+def _is_grader_failure(result: Record) -> bool:
+    return bool(mapping(result, "metadata").get("graderError") or _GRADER_FAILURE.match(str(result.get("reason"))))
+
+
+def _disruption(row: Record) -> str | None:
+    """What else may have decided the verdict of a row that has one."""
+    response = mapping(row, "response")
+    if ending := disruption_of_finish(response.get("finishReason")):
+        return ending
+    if response.get("isRefusal"):
+        return Disruption.REFUSAL.value
+    # Without a threshold, the assertion that really failed decides the verdict whatever the broken grader would say.
+    has_threshold = mapping(row, "testCase").get("threshold") is not None
+    is_affected = has_threshold and any(map(_is_grader_failure, _failed_assertions(mapping(row, "gradingResult"))))
+    return Disruption.GRADER_ERROR.value if is_affected else None
 
 
 def _run(row: Record) -> Run:
@@ -208,7 +243,7 @@ def _run(row: Record) -> Run:
     graded = _counts(grading_usage or mapping(mapping(row, "tokenUsage"), "assertions"))
     agent_calls = _calls_in_metadata(response)
     calls = agent_calls or _calls_in_output(response.get("output"))
-    # The usage of several model calls comes as one sum, which is no turn.
+    # The usage of several model calls comes as one sum, which cannot be split into turns.
     is_one_call = bool(spent) and not agent_calls and (count(usage, "numRequests") or 1) == 1
     turns = [spent | {"role": "agent"}] * is_one_call + [graded | {"role": "grader"}] * bool(graded)
     model = _provider(row).get("id")
@@ -219,6 +254,7 @@ def _run(row: Record) -> Run:
         "passed": None if error else row["success"],
         "score": None if error else row.get("score"),
         "error": error,
+        "disruption": None if error else _disruption(row),
         "replayed": is_replay,
         "cost_usd": None if is_replay else row.get("cost") or None,
         "duration_s": seconds(row, "latencyMs"),

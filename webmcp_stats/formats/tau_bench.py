@@ -11,6 +11,7 @@ from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, R
 from webmcp_stats.formats.provider_usage import provider_counts
 from webmcp_stats.formats.siblings import loaded_with, record_of
 from webmcp_stats.formats.tool_rows import call_row
+from webmcp_stats.schema import Disruption
 
 _OUTCOME = {"task_id", "trial", "reward"}
 _SIMULATION = {"task_id", "termination_reason", "start_time", "id"}
@@ -21,7 +22,9 @@ _LIMITS = {
     "too_many_errors": "errors",
     "context_window_exceeded": "context",
 }
-# The two ways in which tau-bench names its files, which are all that tells the model.
+# tau2 gives these endings a reward of 0, although the simulated customer or the harness was at fault.
+_NOT_THE_AGENTS_FAULT = ("user_error", "unexpected_error")
+# The two ways in which tau-bench names its files. The model is recorded nowhere else.
 _FILE_NAMES = (
     re.compile(r"(?P<model>.+?)-(?P<suite>airline|retail)\b"),
     re.compile(r"(?:tool-calling|act|react|few-shot)-(?P<model>.+)-\d\.\d+_range"),
@@ -106,7 +109,8 @@ def _simulation(simulation: Record, info: Record) -> Run:
         "suite": mapping(info, "environment_info").get("domain_name"),
         "model": mapping(info, "agent_info").get("llm"),
         "limit": _LIMITS.get(str(ending)),
-        "cost_usd": simulation.get("agent_cost") or None,  # it writes 0 for a model whose price it does not know
+        "disruption": Disruption.ENVIRONMENT_ERROR.value if ending in _NOT_THE_AGENTS_FAULT else None,
+        "cost_usd": simulation.get("agent_cost") or None,  # tau2 writes 0 for a model whose price it does not know
         "duration_s": simulation.get("duration"),
         "recorded_at": simulation.get("start_time"),
         "user_cost_usd": simulation.get("user_cost") or None,

@@ -7,6 +7,7 @@ from webmcp_stats.formats.fields import count, elapsed, objects, stated_accuracy
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.protocol import Format, NotRuns, Record, Run
 from webmcp_stats.formats.siblings import digest_of, record_of
+from webmcp_stats.schema import Disruption
 
 _METADATA = "run_metadata.json"
 _ATTEMPT = re.compile(r"\.(\d+)-of-\d+")
@@ -43,7 +44,7 @@ def _is_working_file(file: File) -> bool:
 
 
 def _is_metadata(file: File) -> bool:
-    """People rename it when they gather several jobs in one folder. Its fields then have to say more."""
+    """People rename this file when they gather several jobs in one folder, so it is also known by its fields."""
     first = file.first
     is_marked = file.name == _METADATA or "n_concurrent_trials" in first
     return is_marked and "agent_name" in first and "n_attempts" in first
@@ -84,10 +85,16 @@ def _labels(metadata_file: File | None) -> Record:
     }
 
 
+def _disruption(trial: Record) -> str | None:
+    if trial.get("is_resolved") is None:
+        return Disruption.NO_VERDICT.value
+    return Disruption.ENVIRONMENT_ERROR.value if trial.get("failure_mode") == "agent_installation_failed" else None
+
+
 def _run(trial: Record, shared: Record) -> Run:
     name, started_at, failure = trial["trial_name"], trial.get("trial_started_at"), trial.get("failure_mode")
     attempt = _ATTEMPT.search(name)
-    # Older versions give a trial no id, and name it alike in every job. Its start tells it apart.
+    # Older versions give a trial no id, and use the same name in every job, so the start time is added.
     trial_id = trial.get("id") or (started_at and f"{name}@{started_at}")
     fields = shared | {
         "run_id": trial_id or None,
@@ -95,7 +102,8 @@ def _run(trial: Record, shared: Record) -> Run:
         "repeat": attempt and int(attempt[1]),
         "passed": False if trial.get("is_resolved") is None else trial["is_resolved"],
         "limit": _LIMITS.get(str(failure)),
-        # It writes 0 where the agent reported nothing.
+        "disruption": _disruption(trial),
+        # Terminal-Bench writes 0 where the agent reported nothing.
         "input_tokens": count(trial, "total_input_tokens") or None,
         "output_tokens": count(trial, "total_output_tokens") or None,
         "duration_s": elapsed(trial, "agent_started_at", "agent_ended_at"),

@@ -1,7 +1,9 @@
 """Rows of `calls` and `tools`, from the shapes in which the providers write tool calls and definitions."""
 
+from collections import deque
 from typing import Any
 
+from webmcp_stats.dataset.responses import IMAGE_TYPES
 from webmcp_stats.formats.fields import text_of
 from webmcp_stats.formats.protocol import Record
 from webmcp_stats.formats.responses import reports_error
@@ -17,6 +19,32 @@ def tool_row(name: Any, description: Any = None, schema: Any = None, annotations
 
 def call_row(tool: Any, arguments: Any, result: Any = None, **others: Any) -> Record:
     return {"tool": tool, "arguments": arguments, "result": result, **others}
+
+
+def result_fields(content: Any) -> Record:
+    """A tool's response as text, with the number of images that the text leaves out."""
+    parts = content if isinstance(content, list) else ()
+    images = sum(isinstance(part, dict) and part.get("type") in IMAGE_TYPES for part in parts)
+    return {"result": text_of(content) or "", "images": images} if images else {"result": text_of(content)}
+
+
+class WaitingCalls:
+    """The tool calls that have no response yet. Some providers use a call's id again, even within one message."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[str, tuple[object, deque[Record]]] = {}
+
+    def add(self, call_id: object, call: Record, asked_by: object = None) -> None:
+        """`asked_by` identifies the message. Its call replaces any of an earlier message that was never answered."""
+        key = str(call_id)
+        if key not in self._by_id or self._by_id[key][0] != asked_by:
+            self._by_id[key] = asked_by, deque()
+        self._by_id[key][1].append(call)
+
+    def answered_by(self, call_id: object) -> Record | None:
+        """Remove and return the oldest call that waits under this id."""
+        _, calls = self._by_id.get(str(call_id), (None, None))
+        return calls.popleft() if calls and call_id is not None else None
 
 
 def error_in(result: Any) -> bool | None:
@@ -43,18 +71,18 @@ def requested_call(block: Any) -> Record | None:
 
 
 def calls_in_conversation(messages: Any) -> list[Record] | None:
-    """The tool calls in a list of a provider's chat messages, or None if it is no such list."""
+    """The tool calls in a list of a provider's chat messages, or None if the value is not such a list."""
     if not isinstance(messages, list) or not all(isinstance(each, dict) and "role" in each for each in messages):
         return None
     calls: list[Record] = []
-    waiting: dict[object, Record] = {}
-    for message in messages:
+    waiting = WaitingCalls()
+    for position, message in enumerate(messages):
         listed = [each for key in _PARTS if isinstance(message.get(key), list) for each in message[key]]
         for part in (message, *(each for each in listed if isinstance(each, dict))):
             if call := requested_call(part):
                 calls.append(call)
-                waiting[part.get("id")] = call
-            elif answered := waiting.pop(part.get("tool_call_id") or part.get("tool_use_id") or "", None):
-                result = text_of(part.get("content"))
-                answered.update(result=result, is_error=bool(part.get("is_error")) or error_in(result))
+                waiting.add(part.get("id"), call, asked_by=position)
+            elif answered := waiting.answered_by(part.get("tool_call_id") or part.get("tool_use_id")):
+                answered.update(result_fields(part.get("content")))
+                answered["is_error"] = bool(part.get("is_error")) or error_in(answered["result"])
     return calls if any(message["role"] in ("assistant", "model") for message in messages) else None

@@ -9,7 +9,8 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.formats.fields import UniqueNames, count, mapping, objects, stated_accuracy
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.protocol import Format, Item, Note, Record, Run
-from webmcp_stats.formats.tool_rows import call_row, error_in, tool_row
+from webmcp_stats.formats.task_names import TaskContent, task_names
+from webmcp_stats.formats.tool_rows import WaitingCalls, call_row, error_in, tool_row
 
 
 class WebmcpEvals(Format):
@@ -32,13 +33,14 @@ def _report(report: Record, shared: Record) -> Iterator[Item]:
     rows = objects(results, "results")
     runs = _runs(rows)
     shared = shared | stated_accuracy(count(results, "passCount"), len(rows), len(runs))
-    names, attempts = UniqueNames(), Counter[str]()
-    for steps in runs:
-        run, task = _run(steps, mapping(report, "config")), _task(mapping(steps[0], "test"))
+    tests = [_content(mapping(steps[0], "test")) for steps in runs]
+    tasks, names, attempts = task_names(tests), UniqueNames(), Counter[str]()
+    for steps, test in zip(runs, tests, strict=True):
+        run, task = _run(steps, mapping(report, "config")), tasks[test]
         attempts[task] += 1
         if (repeat := count(steps[0], "runIndex")) is None:
             run.fields.update(shared, task=task, repeat=attempts[task])
-        else:
+        else:  # tests that differ only in their later steps can be told apart only by their order
             run.fields.update(shared, task=names.new(task, within=repeat), repeat=repeat)
         yield run
     if len(rows) > len(runs):
@@ -59,9 +61,10 @@ def _runs(rows: list[Record]) -> list[list[Record]]:
     return runs
 
 
-def _task(test: Record) -> str:
-    first = next(iter(objects(test, "messages")), {})
-    return as_text(test.get("name") or first.get("content")) or "unnamed"
+def _content(test: Record) -> TaskContent:
+    """A row's `expectedCall` depends on what the agent did, so only the name and the messages identify a test."""
+    texts = [as_text(message.get("content", message)) or "" for message in objects(test, "messages")]
+    return TaskContent(as_text(test.get("name")) or next(iter(texts), "") or "unnamed", " ".join(texts), checks="")
 
 
 def _call(tool: object, arguments: object, result: object, turn: int | None = None) -> Record:
@@ -69,11 +72,14 @@ def _call(tool: object, arguments: object, result: object, turn: int | None = No
 
 
 def _trajectory_calls(entry: Record, turn: int) -> list[Record]:
-    outputs = {result.get("toolCallId"): result.get("output") for result in objects(entry, "toolResults")}
-    return [
-        _call(call.get("toolName"), call.get("input"), outputs.get(call.get("toolCallId")), turn)
-        for call in objects(entry, "toolCalls")
-    ]
+    calls, waiting = [], WaitingCalls()
+    for call in objects(entry, "toolCalls"):
+        calls.append(_call(call.get("toolName"), call.get("input"), None, turn))
+        waiting.add(call.get("toolCallId"), calls[-1])
+    for result in objects(entry, "toolResults"):
+        if answered := waiting.answered_by(result.get("toolCallId")):
+            answered.update(result=result.get("output"), is_error=error_in(result.get("output")))
+    return calls
 
 
 def _run(steps: list[Record], config: Record) -> Run:

@@ -9,6 +9,9 @@ from urllib.parse import quote, urljoin, urlsplit
 from webmcp_stats.errors import DataError
 
 FIGSHARE_API = "https://api.figshare.com/v2"
+_FIGSHARE_FILES_IN_ARTICLE = 10  # an article's own record lists no more files than this
+_FIGSHARE_PAGE_SIZE = 1000  # the most that the API allows
+_FIGSHARE_MOST_PAGES = 100
 _ZENODO_PAGE = re.compile(r"/records?/(\d+)/?")
 _FIGSHARE_PAGE = re.compile(r"/articles/.+/(\d{5,})(/\d{1,3})?/?")
 _DATAVERSE_PAGE = re.compile(r".*/(citation|dataset\.xhtml)")
@@ -23,7 +26,7 @@ class RemoteFile(NamedTuple):
 
 
 def record_files(doi: str, landing_page: str, get_json: Callable[[str], Any]) -> list[RemoteFile]:
-    """Many institutions run these repositories, so each is known by the form of its page's address, not by its host."""
+    """Many institutions host these repositories, so each is recognised by the path of its page and not by the host."""
     page = urlsplit(landing_page)
     try:
         if record := _ZENODO_PAGE.fullmatch(page.path):
@@ -31,7 +34,7 @@ def record_files(doi: str, landing_page: str, get_json: Callable[[str], Any]) ->
         elif article := _FIGSHARE_PAGE.fullmatch(page.path):
             version = re.search(r"\.v(\d+)$", doi)
             path = f"articles/{article[1]}" + (f"/versions/{version[1]}" if version else "")
-            files = _figshare(get_json(f"{FIGSHARE_API}/{path}"))
+            files = _figshare(f"{FIGSHARE_API}/{path}", get_json)
         elif _DATAVERSE_PAGE.fullmatch(page.path):
             api = urljoin(landing_page, "/api")
             files = _dataverse(get_json(f"{api}/datasets/:persistentId/?persistentId=doi:{quote(doi)}"), api)
@@ -55,11 +58,23 @@ def _zenodo(record: Any) -> Iterator[RemoteFile]:
         yield RemoteFile(file["key"], file["links"]["self"], file["checksum"])
 
 
-def _figshare(article: Any) -> Iterator[RemoteFile]:
-    folders = article.get("folder_structure") or {}
-    for file in article["files"]:
+def _figshare(address: str, get_json: Callable[[str], Any]) -> Iterator[RemoteFile]:
+    article = get_json(address)
+    folders, files = article.get("folder_structure") or {}, article["files"]
+    for file in files if len(files) < _FIGSHARE_FILES_IN_ARTICLE else _figshare_pages(address, get_json):
         checksum = f"md5:{file['computed_md5']}" if file.get("computed_md5") else None
         yield RemoteFile(f"{folders.get(str(file['id']), '')}/{file['name']}", file["download_url"], checksum)
+
+
+def _figshare_pages(address: str, get_json: Callable[[str], Any]) -> list[Any]:
+    """Ask for pages until one brings no new file, since a server may return fewer files than were asked for."""
+    files: dict[object, Any] = {}
+    for page in range(1, _FIGSHARE_MOST_PAGES + 1):
+        listed = {file["id"]: file for file in get_json(f"{address}/files?page={page}&page_size={_FIGSHARE_PAGE_SIZE}")}
+        if listed.keys() <= files.keys():
+            return list(files.values())
+        files |= listed
+    raise DataError(f"it has more than the limit of {_FIGSHARE_MOST_PAGES} pages of files. Download them yourself.")
 
 
 def _dataverse(dataset: Any, api: str) -> Iterator[RemoteFile]:

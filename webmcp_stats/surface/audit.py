@@ -24,6 +24,7 @@ from webmcp_stats.surface.shared.responses import (
     response_sizes,
     responses,
     run_id_column,
+    with_cuts_and_images,
 )
 from webmcp_stats.surface.shared.sizes import TOKEN_METHOD, Unit
 from webmcp_stats.wording import counted
@@ -39,7 +40,9 @@ def audit(
     """Check the size of every tool response against its tool's budget.
 
     Covers the responses that agents received (``calls``, of every run) and those measured outside
-    a run (``payloads``). A size that the source recorded is used as it is.
+    a run (``payloads``). A size that the source recorded is used as it is. A response that the
+    client cut for its size fails any budget, since its real size is unknown. Images are not text,
+    and are not measured.
 
     Parameters
     ----------
@@ -57,9 +60,10 @@ def audit(
     -------
     DataFrame
         ``unit``; ``n``, ``median`` and ``max`` of the measured responses; ``budget``; ``utilization``,
-        the largest share of its budget that a response took; ``n_over``; ``ok``, which is False if a
-        response is over budget or could not be measured, and null without a budget; ``worst``, where
-        to find the response with that utilization, and its ``run_id``; ``method`` and ``notes``.
+        the largest share of its budget that a response took; ``n_over``; ``n_truncated``, the
+        responses that the client cut; ``ok``, which is False if a response is over budget, was cut or
+        could not be measured, and null without a budget; ``worst``, where to find a response that was
+        cut or else the one with that utilization, and its ``run_id``; ``method`` and ``notes``.
 
     Examples
     --------
@@ -70,8 +74,9 @@ def audit(
      ['get_related_posts', 15, 629, 4], ['search_posts', 15, 1037, 15]]
     """
     check_choice("unit", unit, get_args(Unit))
-    rows = responses(data, [*as_list(by), f"result_{unit}", "budget"])
+    rows = responses(data, [*as_list(by), f"result_{unit}", "budget", "result", "truncated", "images"])
     cells = find_cells(rows, resolve_by(by, rows, response_columns(data)))
+    rows = with_cuts_and_images(rows)
     limits = _limits(rows, {} if budgets is None else budgets, unit)
     sizes = response_sizes(data, rows, unit)
 
@@ -80,16 +85,22 @@ def audit(
     has_budget = tightest.notna().to_numpy()
     unmeasured, unlimited = np.isnan(sizes), np.isnan(limits)
     n_over = cells.tally(sizes > limits)
-    ok = (n_over == 0) & (cells.tally(unmeasured & ~unlimited) == 0)
+    truncated, has_image = rows["truncated"].to_numpy(bool), rows["images"].to_numpy() > 0
+    ok = (n_over == 0) & (cells.tally((unmeasured | truncated) & ~unlimited) == 0)
 
     notes = Notes(cells.size)
-    for marked, remark in ((unmeasured, "could not be measured"), (unlimited, "without a budget")):
+    for marked, remark in (
+        (unmeasured, "could not be measured"),
+        (unlimited, "without a budget"),
+        (truncated, "cut by the client for being too large, and measured as cut"),
+        (has_image, "with an image or other media, of which only the text was measured"),
+    ):
         counts = cells.tally(marked)
         notes.add_each(counts > 0, lambda n, text=remark: f"{counted(n, 'response')} {text}", counts)
     differ = (tightest < largest["limit"]).to_numpy()
     notes.add(differ, "budget: budgets differ within the cell and each response is held to its own")
 
-    worst = _worst(rows, cells, np.where(has_budget[cells.codes], sizes / limits, sizes))
+    worst = _worst(rows, cells, np.where(has_budget[cells.codes], sizes / limits, sizes), truncated)
     columns = {
         "unit": unit,
         "n": cells.tally(~unmeasured),
@@ -98,6 +109,7 @@ def audit(
         "budget": tightest.mask(differ).convert_dtypes(),
         "utilization": largest["share"],
         "n_over": pd.Series(n_over, dtype="Int64").where(has_budget),
+        "n_truncated": cells.tally(truncated),
         "ok": pd.Series(ok, dtype="boolean").where(has_budget),
         "worst": places(worst).reindex(range(cells.size), fill_value=""),
         **run_id_column(worst, list(cells.keys.columns)),
@@ -123,8 +135,11 @@ def _limits(rows: pd.DataFrame, budgets: Mapping[str, int], unit: Unit) -> NDArr
     return limits
 
 
-def _worst(rows: pd.DataFrame, cells: Cells, badness: NDArray[np.float64]) -> pd.DataFrame:
-    """Each cell's worst response, indexed by the cell. Among equals, it is the first by its place."""
+def _worst(
+    rows: pd.DataFrame, cells: Cells, badness: NDArray[np.float64], truncated: NDArray[np.bool_]
+) -> pd.DataFrame:
+    """Each cell's worst response, indexed by the cell. One that was cut is the worst, and ties go to the first."""
+    badness = np.where(truncated, np.inf, badness)
     is_worst = badness == pd.Series(badness).groupby(cells.codes).transform("max").to_numpy()
     worst = rows[is_worst].set_axis(cells.codes[is_worst])
     in_order: pd.DataFrame = worst.take(np.argsort(place_order(worst), kind="stable"))
@@ -145,9 +160,12 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         yield Finding(f"The responses that exceeded their budget were {some_of(counts)}.", judged.index.tolist())
     failing = [(name, rows[rows["n_over"] > 0]) for name, rows in arms if rows["n_over"].any()]
     failing.sort(key=lambda arm: -arm[1]["utilization"].max())
-    for name, rows in failing[: MOST_FINDINGS - 2]:
+    for name, rows in failing[: MOST_FINDINGS - 2 - bool(judged["n_truncated"].any())]:
         yield Finding(in_arm(name, _describe_excess(rows, labels)), rows.index.tolist())
-    if len(unmeasured := judged[~judged["ok"] & (judged["n_over"] == 0)]):
+    if len(cut := judged[judged["n_truncated"] > 0]):
+        text = f"The client cut {counted(cut['n_truncated'].sum(), 'response')} for being too large, which fails"
+        yield Finding(f"{text} {counted(len(cut), 'row')} of the table.", cut.index.tolist())
+    if len(unmeasured := judged[~judged["ok"] & (judged["n_over"] + judged["n_truncated"] == 0)]):
         text = f"Some responses could not be measured, which fails {counted(len(unmeasured), 'row')} of the table."
         yield Finding(text, unmeasured.index.tolist())
 
@@ -171,8 +189,15 @@ def _methods(result: pd.DataFrame) -> Iterator[str]:
 def _failure(result: pd.DataFrame) -> str | None:
     if result["ok"].all():
         return None
-    over = int(result["n_over"].sum())
-    return f"{over:,} of {result['n'].sum():,} responses over budget" if over else "responses not measured"
+    for column, fault in (("n_over", "over budget"), ("n_truncated", "cut by the client")):
+        if count := int(result[column][result["ok"].notna()].sum()):
+            return f"{count:,} of {result['n'].sum():,} responses {fault}"
+    return "responses not measured"
+
+
+def _table(result: pd.DataFrame) -> list[str]:
+    cut = ["n_truncated"] if "n_truncated" in result and result["n_truncated"].any() else []
+    return ["n", "median", "max", "budget", "utilization", "n_over", *cut, "ok", "run_id"]
 
 
 ANALYSIS = Analysis(
@@ -185,11 +210,12 @@ ANALYSIS = Analysis(
         "budget": Field("Budget"),
         "utilization": Field("Used", "Used is the largest share of its budget that a response took.", percent),
         "n_over": Field("Over", "Over is the number of responses that were larger than their budget."),
-        "ok": Field("OK", "A row is OK if every response was measured and was within its budget."),
+        "n_truncated": Field("Cut", "Cut is the number of responses that the client shortened for being too large."),
+        "ok": Field("OK", "A row is OK if every response was measured whole and was within its budget."),
         "worst": Field("Worst"),
         "run_id": Field("Run with the worst"),
     },
-    table=("n", "median", "max", "budget", "utilization", "n_over", "ok", "run_id"),
+    table=_table,
     caption=_caption,
     findings=_findings,
     methods=_methods,

@@ -1,13 +1,17 @@
 """Gather every tool response of a Dataset, from its calls and its payloads, in one table."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webmcp_stats.analysis.shared.cells import find_cells
 from webmcp_stats.analysis.shared.columns import Data, column_names, has_values, numbers, take
+from webmcp_stats.dataset.responses import CUT_BY_CLIENT, MAY_HOLD_MEDIA, without_media
 from webmcp_stats.errors import DataError
 from webmcp_stats.surface.shared.sizes import Unit, text_sizes
 
@@ -67,9 +71,38 @@ def responses(data: Data, wanted: Iterable[str]) -> pd.DataFrame:
     return rows
 
 
+def with_cuts_and_images(rows: pd.DataFrame) -> pd.DataFrame:
+    """Complete the `truncated` and `images` of `responses` from their text, and take the images out of that text."""
+    truncated = rows["truncated"].astype(object).isin([True]).to_numpy() if "truncated" in rows else False
+    images = np.nan_to_num(pd.to_numeric(rows.reindex(columns=["images"])["images"], errors="coerce").astype(float))
+    if not has_values(rows, "result"):
+        return rows.assign(truncated=truncated, images=images)
+    texts, media = _without_media(rows["result"])
+    chars = {"result_chars": rows["result_chars"].mask(media > 0)} if "result_chars" in rows else {}
+    return rows.assign(
+        result=texts, truncated=truncated | _matches(texts, CUT_BY_CLIENT), images=images + media, **chars
+    )
+
+
+def _matches(texts: "pd.Series[str]", pattern: str) -> NDArray[np.bool_]:
+    if isinstance(texts.array, pd.arrays.ArrowExtensionArray) and pd.api.types.is_string_dtype(texts):
+        return np.asarray(pc.match_substring_regex(pa.array(texts), pattern).fill_null(False))
+    # A user's DataFrame may hold values that Arrow cannot, such as half of an emoji.
+    return np.array([isinstance(text, str) and re.search(pattern, text) is not None for text in texts], bool)
+
+
+def _without_media(texts: "pd.Series[str]") -> "tuple[pd.Series[str], NDArray[np.intp]]":
+    """The texts without their images, and the number of images in each."""
+    rows, counts = np.flatnonzero(_matches(texts, MAY_HOLD_MEDIA)), np.zeros(len(texts), np.intp)
+    if len(rows):
+        texts, found = texts.copy(), list(map(without_media, texts.iloc[rows]))
+        texts.iloc[rows], counts[rows] = [text for text, _ in found], [count for _, count in found]
+    return texts, counts
+
+
 def response_sizes(data: Data, rows: pd.DataFrame, unit: Unit) -> NDArray[np.float64]:
     """The recorded size of each of `responses`, or else that of its text, which is read only if needed."""
-    return _sizes(lambda name: responses(data, [name]) if name == "result" else rows, unit)
+    return _sizes(lambda name: responses(data, [name]) if name == "result" and name not in rows else rows, unit)
 
 
 def sizes_of_calls(data: Data, rows: "pd.Index[int]") -> NDArray[np.float64]:
@@ -85,7 +118,8 @@ def _sizes(read_column: Callable[[str], pd.DataFrame], unit: Unit) -> NDArray[np
         raise DataError(f"Column 'result_{unit}' holds a negative size. Correct it, or set it to null if unknown.")
     unknown = np.isnan(sizes)
     if unknown.any() and has_values(texts := read_column("result"), "result"):
-        sizes[unknown] = text_sizes(texts["result"] if unknown.all() else texts["result"][unknown], unit)
+        wanted = texts["result"] if unknown.all() else texts["result"][unknown]
+        sizes[unknown] = text_sizes(_without_media(wanted)[0], unit)
     return sizes
 
 
