@@ -1,19 +1,22 @@
-"""Give columns their types: the schema's for ours, and one of number, yes/no, time or text for the user's."""
+"""Convert columns to Arrow: ours to the types of the schema, and a user's to numbers, booleans, times or text."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webmcp_stats.dataset import spelling
+from webmcp_stats.dataset import spelling, text_bytes
 from webmcp_stats.dataset.spelling import DecimalMark
 from webmcp_stats.errors import DataError
 from webmcp_stats.schema import TABLES, Kind
 
 Values: TypeAlias = Any  # a list, or an Arrow array
+Orders: TypeAlias = dict[str, list[str]]  # the labels of each ordered categorical column, in their order
 
 TEXT = pa.large_string()
 ARROW_TYPES = {
@@ -33,11 +36,13 @@ _PANDAS_TYPES = {
 MIXED = {b"mixed": b"true"}
 _NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _MOST_PROBLEMS = 1_000
+_ORDERS = b"webmcp_stats.orders"  # the key of `Orders` in a table's metadata
+_ERROR_WORD = r"(?i)^\s*(err|errored|crash|crashed|(\w+[ _-])?(\w*error|exception))\s*(:|$)"
 _NO_TROUBLE = pa.array(sorted(spelling.UNKNOWN_WORDS | {"false", "no", "ok", "0", "[]", "{}"}), TEXT)
 
 
 class BadValue(DataError):
-    """A value that its column cannot hold. Whoever knows the file and the row words the message."""
+    """A value does not fit its column. The caller, which knows the file and the row, writes the full message."""
 
     def __init__(self, problems: dict[int, str]) -> None:
         self.problems = problems  # by row, for every such value in the column
@@ -49,17 +54,24 @@ class BadValue(DataError):
 def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
     """Make a table with every column of the schema, then the others. Raises `BadValue`.
 
-    A missing total of tokens stays missing, so that the loader can tell it from one that was stated.
+    A missing total of tokens stays missing, so that the loader can tell it from one that was stated. A run whose
+    `passed` is a word such as "ERROR" has no verdict, and gets that word as its error.
     """
-    arrays, name = {}, ""
+    arrays, name, error_words = {}, "", None
     unknown = cache(partial(pa.nulls, size))  # columns of one type share their memory
     try:
         for name, column in TABLES[table].items():
-            if name in columns:
+            if name == "passed" and name in columns:
+                arrays[name], error_words = verdicts(columns[name])
+            elif name in columns:
                 arrays[name] = typed(columns[name], column.kind)
             else:
                 arrays[name] = unknown(ARROW_TYPES[column.kind])
-        _derive(arrays)
+        if "result" in arrays:
+            arrays["result_chars"] = pc.coalesce(pc.utf8_length(arrays["result"]), arrays["result_chars"])
+        if error_words is not None:
+            arrays["error"] = pc.coalesce(_unless_empty(arrays["error"]), error_words)
+            columns = {"original_passed": error_words, **columns}
         fields = [pa.field(name, array.type) for name, array in arrays.items()]
         for name in columns:
             if name not in arrays:
@@ -71,18 +83,38 @@ def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
     return pa.table(list(arrays.values()), schema=pa.schema(fields))
 
 
-def _derive(arrays: dict[str, Values]) -> None:
-    if "result" in arrays:
-        arrays["result_chars"] = pc.coalesce(pc.utf8_length(arrays["result"]), arrays["result_chars"])
-    for name in {"error", "limit"} & arrays.keys():
-        if arrays[name].null_count == len(arrays[name]):
-            continue
-        is_blank = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(arrays[name])), _NO_TROUBLE)
-        arrays[name] = pc.if_else(is_blank, None, arrays[name])
+def verdicts(values: Values) -> tuple[Values, Values | None]:
+    """Convert to booleans. Words such as "ERROR" become unknown, and are returned as a second column if any occur."""
+    try:
+        return typed(values, "boolean"), None
+    except BadValue:
+        texts = typed(values, "text")
+        is_error = names_an_error(texts)
+        if not pc.any(is_error).as_py():
+            raise
+    return typed(pc.if_else(is_error, None, texts), "boolean"), pc.if_else(is_error, texts, None)
+
+
+def names_an_error(texts: Values) -> Values:
+    """Mark the cells, such as "ERROR" or "TimeoutError: ...", that stand in for a verdict."""
+    return pc.match_substring_regex(texts, _ERROR_WORD).fill_null(False)
+
+
+def without_empty_errors(runs: pa.Table) -> pa.Table:
+    """Make `error` and `limit` unknown where they say that there was none, as "false" and "ok" do."""
+    for name in ("error", "limit"):
+        runs = with_column(runs, name, _unless_empty(runs[name]))
+    return runs
+
+
+def _unless_empty(texts: Values) -> Values:
+    if texts.null_count == len(texts):
+        return texts
+    return pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), _NO_TROUBLE), None, texts)
 
 
 def typed(values: Values, kind: Kind, decimal_mark: DecimalMark = "probably .") -> Values:
-    """Convert in Arrow where the values are plain, and one by one where they are spelt some other way."""
+    """Convert a column with Arrow's cast or, where that fails, by parsing each distinct value. Raises `BadValue`."""
     try:
         array = _cast(values, kind, decimal_mark)
         if array is not None:
@@ -91,7 +123,10 @@ def typed(values: Values, kind: Kind, decimal_mark: DecimalMark = "probably .") 
         raise  # Arrow's is also one of its own errors
     except _NOT_CONVERTIBLE:
         pass
-    items = values if isinstance(values, list) else values.to_pylist()
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    encoded = pc.dictionary_encode(values) if not isinstance(values, list) and values.type == TEXT else None
+    items = values if isinstance(values, list) else (values if encoded is None else encoded.dictionary).to_pylist()
     parsers: dict[Kind, Callable[[Any], object]] = {
         "text": _as_unicode,
         "integer": partial(spelling.as_count, decimal_mark=decimal_mark),
@@ -101,7 +136,15 @@ def typed(values: Values, kind: Kind, decimal_mark: DecimalMark = "probably .") 
     if kind == "time":
         day_first = spelling.is_day_first(item for item in items if isinstance(item, str))
         parsers[kind] = partial(spelling.as_time, day_first=day_first)
-    return pa.array(_parse_each(items, parsers[kind]), ARROW_TYPES[kind])
+    try:
+        parsed = pa.array(_parse_each(items, parsers[kind]), ARROW_TYPES[kind])
+    except BadValue as bad:
+        if encoded is None:
+            raise
+        codes = np.asarray(encoded.indices.fill_null(-1))
+        rows = np.flatnonzero(np.isin(codes, list(bad.problems)))[:_MOST_PROBLEMS].tolist()
+        raise BadValue({row: bad.problems[codes[row]] for row in rows}) from None
+    return parsed if encoded is None else parsed.take(encoded.indices)
 
 
 def _cast(values: Values, kind: Kind, decimal_mark: DecimalMark) -> Values | None:
@@ -126,16 +169,19 @@ def _cast(values: Values, kind: Kind, decimal_mark: DecimalMark) -> Values | Non
     if pa.types.is_duration(source) and kind == "number":
         return pc.divide(array.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
     is_dot_decimal = decimal_mark == "." or (decimal_mark == "probably ." and kind == "number")
-    if is_text and (is_dot_decimal or not pc.any(pc.match_substring(array, ".")).as_py()):
+    if is_text and (is_dot_decimal or not text_bytes.has_any(array, b".")):
         array = array.cast(pa.float64())
     elif not (pa.types.is_integer(source) or pa.types.is_floating(source) or pa.types.is_decimal(source)):
         return None
-    if pa.types.is_floating(array.type):
-        array = pc.if_else(pc.is_nan(array), None, array)
-    array = array.cast(target)
+    array = (_without_nan(array) if pa.types.is_floating(array.type) else array).cast(target)
     low, high = (each.as_py() or 0 for each in pc.min_max(array).values())
     is_in_range = low >= 0 and high < 2**53 if kind == "integer" else max(-low, high) <= 1e300
     return array if is_in_range else None
+
+
+def _without_nan(numbers: Values) -> Values:
+    is_nan = pc.is_nan(numbers)
+    return pc.if_else(is_nan, None, numbers) if pc.any(is_nan).as_py() else numbers
 
 
 def _as_float(value: Any, decimal_mark: DecimalMark) -> float | None:
@@ -166,15 +212,14 @@ def _parse_each(items: list[Any], parse: Callable[[Any], object]) -> list[object
 
 
 def _inferred(values: Values) -> tuple[Values, bool]:
-    """A user's own column, and whether it held values of several types."""
+    """Convert a user's own column, and say whether it held values of several types."""
     try:
         array = pa.array(values, from_pandas=True) if isinstance(values, list) else values
         source = array.type
         if pa.types.is_integer(source):
             return array.cast(pa.int64()), False
         if pa.types.is_floating(source) or pa.types.is_decimal(source):
-            array = array.cast(pa.float64())
-            return pc.if_else(pc.is_nan(array), None, array), False
+            return _without_nan(array.cast(pa.float64())), False
         if pa.types.is_null(source) or pa.types.is_boolean(source) or pa.types.is_temporal(source):
             return array, False
     except _NOT_CONVERTIBLE:
@@ -183,25 +228,63 @@ def _inferred(values: Values) -> tuple[Values, bool]:
 
 
 def frame_columns(frame: pd.DataFrame) -> dict[str, Values]:
-    """The columns of a DataFrame, with its index where that has a name."""
+    """Return the columns of a DataFrame, and its index if that has a name. Later edits to it do not reach them."""
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     columns = {}
     for label, series in frame.items():
         if str(label) in columns:
             raise DataError(f"Column {label!r} appears twice. Rename one.")
+        if isinstance(series.dtype, pd.CategoricalDtype) and (labels := _labels(series.dtype)) is not None:
+            codes = series.cat.codes.to_numpy()
+            columns[str(label)] = typed(labels, "text").take(pa.array(codes, mask=codes < 0))
+            continue
         if isinstance(series.dtype, pd.CategoricalDtype | pd.SparseDtype):
             series = series.astype(object)
         elif isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype):
             series = series.astype("string")
         try:
-            columns[str(label)] = pa.array(series, from_pandas=True)
+            # Arrow would otherwise share the memory of a column of numbers.
+            columns[str(label)] = pa.array(series.copy(), from_pandas=True)
         except _NOT_CONVERTIBLE:
             items = series.astype(object).where(series.notna(), None)
             columns[str(label)] = [
                 item.item() if pd.api.types.is_scalar(item) and hasattr(item, "item") else item for item in items
             ]
     return columns
+
+
+def _labels(dtype: pd.CategoricalDtype) -> list[str] | None:
+    """Return the categories as text, unless they are numbers, booleans or times, which have an order of their own."""
+    categories = dtype.categories
+    return None if categories.dtype.kind in "biufmM" else [str(category) for category in categories]
+
+
+def frame_orders(frame: pd.DataFrame) -> Orders:
+    """Return the order of each ordered categorical column, and of such an index."""
+    levels = [(name, frame.index.get_level_values(name).dtype) for name in frame.index.names if name is not None]
+    return {
+        str(name): labels
+        for name, dtype in (*levels, *frame.dtypes.items())
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and (labels := _labels(dtype))
+    }
+
+
+def orders_in(schema: pa.Schema) -> Orders:
+    return dict(json.loads((schema.metadata or {}).get(_ORDERS, "{}")))
+
+
+def with_orders(rows: pa.Table, orders: Orders) -> pa.Table:
+    """Record which columns of text `to_frame` makes into ordered categoricals."""
+    return rows.replace_schema_metadata({_ORDERS: json.dumps(orders)}) if orders else rows
+
+
+def merged_orders(several: Iterable[Orders]) -> Orders:
+    """Combine the orders of several sources. A label that only a later source has comes after the others."""
+    merged: Orders = {}
+    for orders in several:
+        merged |= {name: list(dict.fromkeys([*merged.get(name, ()), *labels])) for name, labels in orders.items()}
+    return merged
 
 
 def from_frame(table: str, frame: pd.DataFrame) -> pa.Table:
@@ -211,13 +294,15 @@ def from_frame(table: str, frame: pd.DataFrame) -> pa.Table:
         rows = conform(table, frame_columns(frame), len(frame))
     except BadValue as bad:
         raise DataError(f"{table}, row {frame.index[bad.row]}, column {bad.column!r}: {bad.problem}") from None
+    if table == "runs":
+        rows = with_orders(without_empty_errors(rows), frame_orders(frame))
     if "tokens" not in TABLES[table]:
         return rows
     return with_column(rows, "tokens", pc.coalesce(rows["tokens"], pc.add(rows["input_tokens"], rows["output_tokens"])))
 
 
 def with_column(rows: pa.Table, name: str, values: Values) -> pa.Table:
-    """The table with this column in place of the one of that name, or else at its end."""
+    """Replace the column of this name, or add it at the end."""
     index = rows.schema.get_field_index(name)
     return rows.append_column(name, values) if index < 0 else rows.set_column(index, name, values)
 
@@ -231,13 +316,22 @@ def coalesced(*columns: Values) -> Values:
 def to_frame(table: pa.Table) -> pd.DataFrame:
     # The copy makes columns writable: Arrow hands over its own read-only buffers.
     frame: pd.DataFrame = table.to_pandas(types_mapper=_PANDAS_TYPES.get, ignore_metadata=True).copy()
+    for name, order in orders_in(table.schema).items():
+        if name in table.column_names and table[name].type == TEXT:
+            present = set(pc.unique(table[name]).drop_null().to_pylist())
+            labels = [label for label in order if label in present] + sorted(present.difference(order))
+            frame[name] = frame[name].astype(pd.CategoricalDtype(pd.Index(labels, _PANDAS_TYPES[TEXT]), ordered=True))
     return frame
 
 
 def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
-    """Every column, in the order first seen. Integers widen to floats, and other mixtures to text."""
+    """Return every column in the order first seen. Integers widen to floats, and other mixtures become text."""
     fields: dict[str, pa.Field] = {}
+    orders, last = [], None
     for schema in schemas:
+        if last is not None and schema.equals(last, check_metadata=True):
+            continue
+        orders.append(orders_in(last := schema))
         for field in schema:
             known = fields.setdefault(field.name, field)
             types = {known.type, field.type} - {pa.null()}
@@ -247,18 +341,23 @@ def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
                 fields[field.name] = pa.field(field.name, TEXT, metadata=MIXED)
             elif known.type == pa.null() or field.metadata:
                 fields[field.name] = field
-    return pa.schema(fields.values())
+    merged = merged_orders(orders)
+    return pa.schema(fields.values(), {_ORDERS: json.dumps(merged)} if merged else None)
 
 
 def widened(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The table under a `common_schema`."""
+    """Convert a table to a `common_schema`."""
     if not len(schema):
         return table  # it has no columns, but it still has its number of rows
     if table.schema.equals(schema, check_metadata=True):
         return table
     present = set(table.column_names)
     arrays = [
-        table[field.name].cast(field.type, safe=False) if field.name in present else pa.nulls(len(table), field.type)
+        _as_type(table[field.name], field.type) if field.name in present else pa.nulls(len(table), field.type)
         for field in schema
     ]
     return pa.table(arrays, schema=schema)
+
+
+def _as_type(column: Values, arrow_type: pa.DataType) -> Values:
+    return column if column.type == arrow_type else column.cast(arrow_type, safe=False)

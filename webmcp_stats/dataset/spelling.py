@@ -1,4 +1,4 @@
-"""Names, numbers, verdicts and times as people write them. Each parser raises ValueError with the fix."""
+"""Parse names, numbers, verdicts and times as people write them. A parser's ValueError says how to fix the value."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_json
 
-# "1,234" and "1.234" are refused unless the mark is proved, or is the probable one and the value no count.
+# "1,234" and "1.234" are refused unless other cells prove the mark, or it is the probable one and they are not counts.
 DecimalMark = Literal[".", ",", "probably .", "probably ,", "unknown"]
 
 UNKNOWN_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—"})
@@ -18,6 +18,7 @@ _YES = {"true", "t", "yes", "y", "pass", "passed", "success", "ok", "correct", "
 _NO = {"false", "f", "no", "n", "fail", "failed", "failure", "incorrect", "✗", "✘", "❌"}
 _YES |= {"wahr", "vrai", "verdadero", "vero", "waar"}  # what a localised spreadsheet exports
 _NO |= {"falsch", "faux", "falso", "onwaar"}
+_OTHER_CURRENCIES = "¢£¥฿\u20a0-\u20cf￠￡￥￦"
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -32,12 +33,12 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 @lru_cache(maxsize=4096)
 def folded(name: str) -> str:
-    """ "Cost (USD)", "costUsd" and "cost_usd" are one name."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name
+    """Reduce "Cost (USD)", "costUsd" and "cost_usd" to one name. Any currency sign but the dollar's stays in it."""
+    return re.sub(rf"[^\w{_OTHER_CURRENCIES}]+|_", "", name).casefold() or name
 
 
 def as_text(value: Any) -> str | None:
-    """Text as it stands, and any other value as compact JSON, the way JSON.stringify writes it."""
+    """Return text unchanged, and any other value as compact JSON, the way JSON.stringify writes it."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float):
@@ -65,7 +66,7 @@ def _reading(bare: str, decimal_mark: str) -> str | None:
 
 
 def decimal_marks(texts: Iterable[str]) -> set[DecimalMark]:
-    """The decimal marks that these cells prove: "0,5" and "1.234.567" prove a comma, and "1,234" nothing."""
+    """Find the decimal marks that cells prove. "0,5" and "1.234.567" prove a comma, and "1,234" proves nothing."""
     marks: set[DecimalMark] = set()
     for bare in map(_bare, texts):
         if bool(_reading(bare, ".")) != bool(_reading(bare, ",")):
@@ -114,7 +115,9 @@ def as_verdict(value: Any) -> bool | None:
         return True
     if word in _NO or re.fullmatch(r"0([.,]0+)?", word):
         return False
-    raise ValueError("is neither yes nor no. Write true/false, yes/no, pass/fail or 1/0")
+    raise ValueError(
+        "is neither yes nor no. Write true/false, yes/no, pass/fail or 1/0, or error if the run got no verdict"
+    )
 
 
 def is_day_first(texts: Iterable[str]) -> bool | None:

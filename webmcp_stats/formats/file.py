@@ -213,7 +213,7 @@ class File:
             elif self.kind == "parquet":
                 self._parsed = [read_parquet(self.content())]
             else:
-                self._parsed = [read_delimited(self.text(), columns)]
+                self._parsed = [read_delimited(self.content(), columns)]
         grids: list[Grid] = self._parsed
         return grids
 

@@ -56,7 +56,7 @@ class Assembly:
             schemas.append({name: rows.schema for name, rows in tables.items()})
             files = slice(len(self.sources), len(self.sources) + len(sources))
             file = pc.add(runs[FILE], files.start) if files.start else runs[FILE]
-            keys.append(runs.select(_KEYS).append_column(FILE, file))
+            keys.append(runs.select(_KEYS).append_column(FILE, file).replace_schema_metadata())
             counts.append([np.bincount(np.asarray(tables[name][FILE]), minlength=len(sources)) for name in ROW_TABLES])
             size += sum(rows.get_total_buffer_size() for rows in tables.values())
             if self._scratch is not None and size > _MEMORY_BYTES:
@@ -91,7 +91,7 @@ class Assembly:
             rows = self._keys.table.select([*schema.names, FILE])
         else:
             rows = pa.concat_tables(widened(held.table("runs"), schema) for held in self._held)
-            rows = rows.append_column(FILE, self._keys.table[FILE])
+            rows = rows.append_column(FILE, self._keys.table[FILE]).replace_schema_metadata()
         return self._kept(rows)
 
     @property
@@ -153,7 +153,7 @@ class Assembly:
             if len(here):
                 pieces.append(widened(held.table("runs").take(here - held.runs.start), self.schemas["runs"]))
         rows = pa.concat_tables(pieces).append_column(FILE, pa.array(self._keys.file[positions]))
-        return to_frame(rows).set_axis(positions)
+        return to_frame(rows.replace_schema_metadata()).set_axis(positions)
 
     def chunks(self, name: str) -> Iterator[pa.Table]:
         """Yield a table in pieces, and subtract from `counts` the rows that are left out."""
@@ -184,7 +184,8 @@ def _spilled(rows: pa.Table, folder: Path) -> Path:
 
 
 def _common_schema(table: str, schemas: list[pa.Schema]) -> pa.Schema:
-    schema = pa.schema(field for field in common_schema(schemas) if field.name not in (FILE, RUN))
+    schema = common_schema(schemas)
+    schema = pa.schema([field for field in schema if field.name not in (FILE, RUN)], schema.metadata)
     if len(schema) > limits.COLUMNS + len(TABLES[table]):
         raise DataError(f"The files bring more than the limit of {limits.COLUMNS:,} different fields. Load fewer.")
     return schema

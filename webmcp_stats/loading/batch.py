@@ -10,12 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from webmcp_stats.dataset.conform import MIXED, TEXT, BadValue, Values, common_schema, conform, widened, with_column
+from webmcp_stats.dataset.conform import (
+    MIXED,
+    TEXT,
+    BadValue,
+    Orders,
+    Values,
+    common_schema,
+    conform,
+    merged_orders,
+    widened,
+    with_column,
+    with_orders,
+)
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.credentials import is_secret_name, redacted
 from webmcp_stats.formats.protocol import Columns, Note, Row, Run
+from webmcp_stats.formats.tables.names import ours
 from webmcp_stats.formats.totals import reconcile
 from webmcp_stats.loading.labels import label_rows
+from webmcp_stats.loading.meanings import with_own_meanings
 from webmcp_stats.loading.origins import DATAFRAME, DATASET, FILE, RUN, Origin
 from webmcp_stats.loading.sources import READ, Source
 from webmcp_stats.loading.untyped import UntypedRows
@@ -139,6 +153,7 @@ class BatchBuilder:
         # Data in memory comes in a batch of its own. A Dataset has been reconciled, and a DataFrame is the user's.
         format = sources[0].format
         if format != DATASET:
+            tables["runs"] = with_own_meanings(tables["runs"], self.origins)
             runs, turns, doubts = reconcile(tables["runs"], tables["turns"], np.asarray(tables["turns"][RUN]))
             tables |= {"runs": runs, "turns": turns}
             _note_doubts(doubts, runs, sources)
@@ -148,7 +163,16 @@ class BatchBuilder:
         tables = {
             table: without_empty_extras(table, _marked_as_mixed(rows, mixed[table])) for table, rows in tables.items()
         }
-        return Batch(sources, tables)
+        orders = merged_orders(map(_orders_by_column, self.origins))
+        return Batch(sources, tables | {"runs": with_orders(tables["runs"], orders)})
+
+
+def _orders_by_column(origin: Origin) -> Orders:
+    """Put the orders of a source's categorical fields under the names of the columns that those fields fill."""
+    if not origin.orders or origin.file is None:
+        return {}
+    renamed = {name: origin.orders[field] for name, field in origin.file.field_names.items() if field in origin.orders}
+    return {ours(name) or name: labels for name, labels in origin.orders.items()} | renamed
 
 
 def _marked_as_mixed(rows: pa.Table, names: Container[str]) -> pa.Table:

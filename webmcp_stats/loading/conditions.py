@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from webmcp_stats.dataset.conform import TEXT, Values, with_column
+from webmcp_stats.dataset.conform import TEXT, Values, coalesced, with_column
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.places import GENERIC_NAMES, place_of
@@ -23,9 +23,11 @@ _ADVICE = "Name the parts of the path, as in 'results/{suite}/{condition}/', or 
 
 def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
     """A file's path is its condition if it names none. If it names any, its folder keeps their cells apart."""
-    indices, starts, sizes = np.unique(np.asarray(runs[FILE]), return_index=True, return_counts=True)
+    file_of_run = np.asarray(runs[FILE])
+    starts = np.flatnonzero(np.concatenate([[True], file_of_run[1:] != file_of_run[:-1]]))
+    indices, sizes = file_of_run[starts], np.diff(starts, append=len(runs))
     named = np.add.reduceat(np.asarray(runs["condition"].is_valid()), starts, dtype=np.intp)
-    shared = [_shared_texts(runs[name].cast(TEXT), starts, sizes) for name in _SHARED]
+    shared = [_shared_texts(runs[name], starts) for name in _SHARED]
     conditions: list[str | None] = [None] * len(origins)
     suites = conditions.copy()
     files = zip(indices.tolist(), (named > 0).tolist(), (named < sizes).tolist(), *shared, strict=True)
@@ -43,7 +45,8 @@ def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
             source.has_folder_as_suite = suites[index] is not None
         if names_one and lacks_one:
             source.add(Note("some runs have no condition, so no comparison counts them. Fill it in", warns=True))
-    runs = with_column(runs, "condition", pc.coalesce(runs["condition"], for_each_row(conditions, runs)))
+    if any(each is not None for each in conditions):
+        runs = with_column(runs, "condition", coalesced(runs["condition"], for_each_row(conditions, runs)))
     if not any(suites):
         return runs
     folder, suite = for_each_row(suites, runs), runs["suite"]
@@ -51,13 +54,17 @@ def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
     return with_column(runs, "suite", pc.coalesce(both, folder, suite))
 
 
-def _shared_texts(column: Values, starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> list[Any]:
-    """For each file, the value that all its runs have, or None."""
-    first = column.take(starts)
+def _shared_texts(column: Values, starts: NDArray[np.intp]) -> list[Any]:
+    """Return for each file the value that all its runs have, or None. `starts` are the files' first rows."""
+    if column.null_count == len(column):
+        return [None] * len(starts)
     if len(starts) < len(column):
-        is_equal = pc.equal(column, column.take(np.repeat(starts, sizes))).fill_null(False)
-        first = pc.if_else(np.logical_and.reduceat(np.asarray(is_equal), starts), first, None)
-    return list(np.asarray(first))
+        equals_next = np.append(np.asarray(pc.equal(column[1:], column[:-1]).fill_null(False)), True)
+        equals_next[starts[1:] - 1] = True  # the next row is another file's
+        is_first = np.zeros(len(column), bool)
+        is_first[starts] = True
+        column = pc.if_else(np.logical_and.reduceat(equals_next, starts), column.filter(is_first), None)
+    return list(np.asarray(column.cast(TEXT)))
 
 
 def _is_an_experiment(origin: Origin) -> bool:

@@ -1,40 +1,41 @@
 """Give a batch's typed rows the labels that their files left open: a source, a condition and a run id."""
 
 import unicodedata
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webmcp_stats.dataset.conform import TEXT, BadValue, Values, typed, with_column
+from webmcp_stats.dataset.conform import TEXT, BadValue, Values, coalesced, typed, with_column
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.protocol import Note
 from webmcp_stats.formats.tables.names import LABELS
-from webmcp_stats.formats.tables.own import OwnRuns
 from webmcp_stats.loading.conditions import with_places
-from webmcp_stats.loading.origins import DATAFRAME, FILE, RUN, Origin, for_each_row
+from webmcp_stats.loading.meanings import keeping_original, with_verdicts_kept
+from webmcp_stats.loading.origins import FILE, RUN, Origin, for_each_row
 from webmcp_stats.loading.sources import NO_IDS, OWN_IDS, TOOL_IDS
 from webmcp_stats.schema import TABLES
-
-_VERDICT_KEPT = "a run with a verdict keeps it, and its error is in original_error (map `error` to void the verdict)"
 
 
 def label_rows(tables: dict[str, pa.Table], origins: list[Origin]) -> dict[str, pa.Table]:
     runs = tables["runs"]
     paths = for_each_row([origin.source.path for origin in origins], runs)
-    runs = with_column(runs, "source", pc.coalesce(runs["source"], paths))
-    runs = _with_named_parts(_with_verdicts_kept(_with_plain_labels(runs), origins), origins)
+    runs = with_column(runs, "source", coalesced(runs["source"], paths))
+    runs = _with_named_parts(with_verdicts_kept(_with_plain_labels(runs), origins), origins)
     is_for_join = any(origin.file.root.hints.is_for_join for origin in origins if origin.file)
     if len(runs) and not is_for_join:
-        runs = _with_ids(_with_plain_labels(with_places(runs, origins)), origins, paths)
+        placed = with_places(runs, origins)
+        changed = [name for name in ("condition", "suite") if not placed[name].equals(runs[name])]
+        runs = _with_ids(_with_plain_labels(placed, changed), origins, paths)
     others = {name: _with_conditions(tables[name], runs, origins) for name in ("payloads", "tools")}
     return tables | others | {"runs": runs}
 
 
-def _with_plain_labels(runs: pa.Table) -> pa.Table:
-    for name in LABELS:
-        runs = with_column(runs, name, _plain(runs[name]))
+def _with_plain_labels(runs: pa.Table, names: Iterable[str] = LABELS) -> pa.Table:
+    for name in names:
+        if runs[name].null_count < len(runs):
+            runs = with_column(runs, name, _plain(runs[name]))
     return runs
 
 
@@ -44,28 +45,6 @@ def _plain(labels: Values) -> Values:
     written = distinct.to_pylist()
     plain = [unicodedata.normalize("NFC", text or "").strip() or None for text in written]
     return labels if plain == written else pa.array(plain, TEXT).take(pc.index_in(labels, distinct))
-
-
-def _with_verdicts_kept(runs: pa.Table, origins: list[Origin]) -> pa.Table:
-    """In a user's own table, an `error` beside a verdict says why the run failed. Ours is for a run that got none."""
-    if runs["error"].null_count == len(runs):
-        return runs
-    is_own = [each.source.format in (OwnRuns.name, DATAFRAME) and "error" not in each.source.mapped for each in origins]
-    has_verdict = pc.or_(runs["passed"].is_valid(), runs["score"].is_valid())
-    has_both = pc.and_(pc.and_(has_verdict, runs["error"].is_valid()), pa.array(is_own).take(runs[FILE]))
-    for index in pc.unique(runs[FILE].filter(has_both)).to_pylist():
-        origins[index].source.add(Note(_VERDICT_KEPT))
-    return with_column(_keeping_original(runs, "error", has_both), "error", pc.if_else(has_both, None, runs["error"]))
-
-
-def _keeping_original(rows: pa.Table, name: str, is_replaced: Values) -> pa.Table:
-    original = f"original_{name}"
-    if not pc.any(is_replaced).as_py():
-        return rows
-    values = pc.if_else(is_replaced, rows[name], None)
-    if original in rows.column_names:  # some files of the batch have such a column already
-        values = pc.coalesce(rows[original].cast(TEXT), values.cast(TEXT))
-    return with_column(rows, original, values)
 
 
 def _with_named_parts(runs: pa.Table, origins: list[Origin]) -> pa.Table:
@@ -78,7 +57,7 @@ def _with_named_parts(runs: pa.Table, origins: list[Origin]) -> pa.Table:
             raise DataError(f"{origins[bad.row].source.path}: the part {{{name}}} of its path: {bad.problem}") from None
         if name in runs.column_names:
             logged = runs[name].cast(values.type)
-            runs = _keeping_original(runs, name, pc.not_equal(logged, values).fill_null(False))
+            runs = keeping_original(runs, name, pc.not_equal(logged, values).fill_null(False))
             values = pc.coalesce(values, logged)
         runs = with_column(runs, name, values)
     return runs
@@ -86,6 +65,8 @@ def _with_named_parts(runs: pa.Table, origins: list[Origin]) -> pa.Table:
 
 def _with_conditions(rows: pa.Table, runs: pa.Table, origins: list[Origin]) -> pa.Table:
     """A tool has the condition of its run. A row without a run gets one as a run does."""
+    if not len(rows):
+        return rows
     condition, has_no_run = runs["condition"].take(rows[RUN]), rows[RUN].is_null()
     if rows[RUN].null_count:
         named = for_each_row([origin.named_labels.get("condition") for origin in origins], rows)
@@ -93,31 +74,36 @@ def _with_conditions(rows: pa.Table, runs: pa.Table, origins: list[Origin]) -> p
         for index in pc.unique(rows[FILE].filter(has_no_run)).to_pylist():
             file = origins[index].file
             places[index] = file.place_name() if file and file.location else None
-        rows = _keeping_original(rows, "condition", pc.not_equal(rows["condition"], named).fill_null(False))
+        rows = keeping_original(rows, "condition", pc.not_equal(rows["condition"], named).fill_null(False))
         own = _plain(pc.coalesce(named, rows["condition"], for_each_row(places, rows)))
         condition = pc.if_else(has_no_run, own, condition)
     return with_column(rows, "condition", condition)
 
 
 def _with_ids(runs: pa.Table, origins: list[Origin], paths: Values) -> pa.Table:
-    """A run's id is its log's own, or else its cell and repeat, or else its place in its file."""
+    """Give each run the id from its log, or else one made of its cell and repeat, or else of its file and row."""
     file, run_id = np.asarray(runs[FILE]), runs["run_id"]
-    missing = np.bincount(file, np.asarray(run_id.is_null()), len(origins)).tolist()
-    for origin, lacks_one in zip(origins, missing, strict=True):
+    missing = np.zeros(len(origins), bool)
+    missing[file[np.asarray(run_id.is_null())]] = True
+    for origin, lacks_one in zip(origins, missing.tolist(), strict=True):
         origin.source.ids = NO_IDS if lacks_one else TOOL_IDS if origin.has_tool_ids else OWN_IDS
     # One file may be read under two names, and is then two sets of runs.
     names = [origin.file.root.given_name if origin.file else None for origin in origins]
     if any(names) and run_id.null_count < len(runs):
         runs = runs if "logged_id" in runs.column_names else runs.append_column("logged_id", run_id)
         run_id = pc.if_else(run_id.is_valid(), _joined("/", for_each_row(names, runs), run_id.fill_null("")), None)
-    if run_id.null_count:
-        cell = [runs[name] for name in ("condition", "suite", "task", "model")]
+    if run_id.null_count and runs["repeat"].null_count < len(runs):
+        cell = [runs[name] for name in ("condition", "suite", "task", "model") if runs[name].null_count < len(runs)]
         by_cell = _joined("/", *cell, runs["repeat"].cast(TEXT).fill_null(""))
-        by_place = _joined("#", paths, pa.array(np.arange(len(file)) - np.searchsorted(file, file) + 1).cast(TEXT))
-        run_id = pc.coalesce(run_id, pc.if_else(runs["repeat"].is_valid(), by_cell, by_place))
+        if runs["repeat"].null_count:
+            by_cell = pc.if_else(runs["repeat"].is_valid(), by_cell, None)
+        run_id = coalesced(run_id, by_cell)
+    if run_id.null_count:
+        row_in_file = np.arange(1, len(file) + 1) - np.searchsorted(file, np.arange(len(origins)))[file]
+        run_id = coalesced(run_id, _joined("#", paths, pa.array(row_in_file).cast(TEXT)))
     return with_column(runs, "run_id", run_id)
 
 
 def _joined(separator: str, *texts: Values) -> Values:
-    """The last must have no nulls: Arrow drops a row whose every piece is null."""
+    """Join columns of text, skipping nulls. The last must have none, since Arrow drops a row that is all nulls."""
     return pc.binary_join_element_wise(*texts, pa.scalar(separator, TEXT), null_handling="skip")

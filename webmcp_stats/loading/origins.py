@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from webmcp_stats.dataset.conform import TEXT, Values
+from webmcp_stats.dataset.conform import TEXT, Orders, Values
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.tables.names import way_to_keep
 from webmcp_stats.loading.sources import Source
@@ -25,6 +25,7 @@ class Origin:
     field_names: Mapping[str, str] | None = None  # its format's own names for our columns
     is_one_run: bool = False
     has_tool_ids: bool | None = None
+    orders: Orders | None = None  # of its ordered categorical fields
 
     @property
     def named_labels(self) -> Mapping[str, str]:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from webmcp_stats.dataset import Dataset
-from webmcp_stats.dataset.conform import frame_columns
+from webmcp_stats.dataset.conform import frame_columns, frame_orders, orders_in
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.protocol import Columns, Format, Item, Note, NotRuns, Row, Run
@@ -54,6 +54,8 @@ def _read_file(file: File, builder: BatchBuilder, formats: Sequence[Format], kee
         format = _format_of(file, formats)
         source.format, origin.field_names = format.name, format.field_names
         _gather(format.read(file), file, builder, is_a_tools_log=type(format) is not OwnRuns)
+        if file.kind == "parquet" and type(format) is OwnRuns:
+            origin.orders = file.grids()[0].orders
         if file.sha256 is None:  # its format streamed it
             with Path(file.location).open("rb") as stream:
                 file.sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -138,7 +140,8 @@ def _map_columns(run: Run, file: File) -> None:
 def _read_in_memory(given: InMemory, builder: BatchBuilder) -> None:
     file, data = given.file, given.data
     source = Source(file.path, format=DATAFRAME if isinstance(data, pd.DataFrame) else DATASET)
-    builder.origins.append(Origin(source, file))
+    orders = frame_orders(data) if isinstance(data, pd.DataFrame) else orders_in(data._arrow("runs")[0])
+    builder.origins.append(Origin(source, file, orders=orders))
     try:
         _gather(_columns_of(data, file), file, builder, is_a_tools_log=False)
     except (NotRuns, DataError) as cause:
@@ -151,7 +154,7 @@ def _read_in_memory(given: InMemory, builder: BatchBuilder) -> None:
 
 def _columns_of(data: Dataset | pd.DataFrame, file: File) -> Iterator[Columns]:
     if isinstance(data, pd.DataFrame):
-        yield Columns("runs", run_columns(Grid(frame_columns(data), data.index.tolist()), file, keeps_source=True))
+        yield Columns("runs", run_columns(Grid(frame_columns(data), data.index), file, keeps_source=True))
         return
     for table in ROW_TABLES:
         rows = _whole(data, table)

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from webmcp_stats.dataset import text_bytes
 from webmcp_stats.dataset.conform import TEXT
 
 _Hashes = NDArray[np.uint64]
-_ROWS_AT_ONCE = 1 << 14  # few enough to stay in the processor's cache
 _MOST_BYTES = 512  # the rest of a longer text is not hashed
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _ODD = 0x9E3779B97F4A7C15
@@ -22,7 +22,7 @@ def may_be_tied(rows: pa.Table) -> NDArray[np.bool_]:
     """Mark the rows that may equal another in every column. Columns hold text, numbers or booleans."""
     hashes, start = np.zeros(len(rows), np.uint64), 0
     rows = rows.select([index for index, column in enumerate(rows.columns) if column.null_count < len(rows)])
-    for batch in rows.to_batches(_ROWS_AT_ONCE) if rows.num_columns else ():
+    for batch in rows.to_batches(text_bytes.ROWS_AT_ONCE) if rows.num_columns else ():
         part, start = hashes[start : start + len(batch)], start + len(batch)
         for column in batch.columns if len(batch) else ():
             part[:] = _mixed(part + (_of_texts(column) if column.type == TEXT else _of_numbers(column)))
@@ -43,17 +43,15 @@ def _of_numbers(numbers: pa.Array) -> _Hashes:
 
 
 def _of_texts(texts: pa.Array) -> _Hashes:
-    """Hash Arrow's own buffer, eight bytes of every text at a time."""
-    texts = texts.fill_null("") if texts.null_count else texts
-    _, offsets, content = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
-    padded = content[bounds[0] : bounds[-1]].to_pybytes() + bytes(_MOST_BYTES + 8)
+    """Hash eight bytes of every text at a time."""
+    content, bounds = next(text_bytes.pieces(texts.fill_null("") if texts.null_count else texts))
+    padded = content + bytes(_MOST_BYTES + 8)
     words = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)  # the eight bytes from each position
-    starts, lengths = bounds[:-1] - bounds[0], np.diff(bounds)
-    hashes = np.zeros(len(texts), np.uint64)
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    hashes, shortest = np.zeros(len(texts), np.uint64), lengths.min()
     for offset in range(0, min(lengths.max(), _MOST_BYTES), 8):
         word = words[offset:][starts]
-        if lengths.min() < offset + 8:
+        if shortest < offset + 8:
             word &= _FIRST_BYTES.take(lengths - offset, mode="clip")
         hashes += _mixed(word, pow(_ODD, offset + 1, 1 << 64))
     return hashes

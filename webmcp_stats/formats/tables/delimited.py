@@ -18,11 +18,12 @@ from webmcp_stats.formats.protocol import Note
 from webmcp_stats.formats.tables.grid import ROWS_SEARCHED, Grid, find_header, tidy_grid
 from webmcp_stats.wording import counted
 
+_BLOCK_BYTES, _LONGEST_ROW_BYTES = 1 << 20, 64 << 20
 _MOST_FAULTS = 100  # the rows before them still show whether the table holds runs
 
 
 def decoded(content: bytes) -> str:
-    """Text from UTF-8, UTF-16 or Windows-1252, which are what editors, PowerShell and Excel write."""
+    """Decode UTF-8, UTF-16 or Windows-1252, which are what editors, PowerShell and Excel write."""
     from bs4.dammit import UnicodeDammit
 
     # It goes by the byte-order mark, and then in this order. A statistical detector takes some UTF-8 for Windows-1252.
@@ -30,7 +31,7 @@ def decoded(content: bytes) -> str:
 
 
 class Header(NamedTuple):
-    """The row that is likeliest to be the header, under one separator."""
+    """The row that is most likely to be the header, if the file has this separator."""
 
     merit: tuple[int, int]  # how many of its names we know, and how many it has
     delimiter: str
@@ -53,15 +54,21 @@ def likeliest_header(text: str, columns: Mapping[str, str]) -> Header:
     return max(candidates, key=lambda header: header.merit)
 
 
-def read_delimited(text: str, columns: Mapping[str, str]) -> Grid:
-    from pyarrow import csv as arrow_csv
-
-    if "\0" in text[:4096]:
+def read_delimited(content: bytes, columns: Mapping[str, str]) -> Grid:
+    content = content if content.isascii() else decoded(content).encode()
+    if b"\0" in content[:4096]:
         raise DataError("it is not text in UTF-8, UTF-16 or Windows-1252: it has a null byte. Save it as CSV UTF-8.")
-    header = likeliest_header(text, columns)
+    header = likeliest_header(content[:_BLOCK_BYTES].decode(errors="ignore"), columns)
     if header.merit[0] < 0:
         raise DataError("it is empty. Remove it, or export it again.")
-    limits.check_shape(text.count("\n"), len(header.names))
+    blocks = np.split(np.frombuffer(content, np.uint8), range(_BLOCK_BYTES, len(content), _BLOCK_BYTES))
+    limits.check_shape(sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks), len(header.names))
+    return _read_rows(content if content.endswith(b"\n") else content + b"\n", header, _BLOCK_BYTES)
+
+
+def _read_rows(content: bytes, header: Header, block_bytes: int) -> Grid:
+    from pyarrow import csv as arrow_csv
+
     skipped: list[int] = []
     notes, faults = list[Note](), list[str]()
 
@@ -79,9 +86,9 @@ def read_delimited(text: str, columns: Mapping[str, str]) -> Grid:
     names = [str(number) for number in range(len(header.names))]
     try:
         cells = arrow_csv.read_csv(
-            pa.BufferReader((text if text.endswith("\n") else text + "\n").encode()),
+            pa.BufferReader(content),
             arrow_csv.ReadOptions(
-                use_threads=False, block_size=64 << 20, skip_rows=header.last_line, column_names=names
+                use_threads=False, block_size=block_bytes, skip_rows=header.last_line, column_names=names
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.delimiter,
@@ -89,15 +96,17 @@ def read_delimited(text: str, columns: Mapping[str, str]) -> Grid:
                 ignore_empty_lines=False,
                 invalid_row_handler=on_uneven_row,
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         ).columns
     except pa.ArrowInvalid as error:
+        if block_bytes < min(len(content), _LONGEST_ROW_BYTES):  # a row may be longer than a block
+            return _read_rows(content, header, _LONGEST_ROW_BYTES)
         cells, skipped = [pa.array([], TEXT) for _ in names], []
         faults += [] if "Empty CSV" in str(error) else [f"it cannot be read as a table ({error})."]
-    numbers = np.arange(len(cells[0]) + len(skipped)) + header.last_line + 1
-    numbers = np.setdiff1d(numbers, skipped, assume_unique=True)
+    numbers = np.arange(header.last_line + 1, header.last_line + 1 + len(cells[0]) + len(skipped), dtype=np.int32)
+    numbers = np.setdiff1d(numbers, skipped, assume_unique=True) if skipped else numbers
     # A quote that is never closed swallows every later row into the last cell.
-    if len(numbers) and cells[-1][-1].as_py().endswith("\n") and not text.rstrip().endswith('"'):
+    if len(numbers) and cells[-1][-1].as_py().endswith("\n") and not content.rstrip().endswith(b'"'):
         faults.append(f"row {numbers[-1]} opens a quote and never closes it. Close it.")
     grid = tidy_grid(header.names, cells, numbers)
     grid.usual_mark = "probably ," if header.delimiter == ";" else "probably ."

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webmcp_stats.dataset import spelling
-from webmcp_stats.dataset.conform import typed
+from webmcp_stats.dataset.conform import TEXT, typed
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats import limits
 from webmcp_stats.formats.protocol import Note
@@ -59,14 +59,14 @@ def _sheet_rows(book: Any, name: str) -> list[list[Any]]:
 
 
 def _cell_text(value: Any) -> str:
-    """A cell as text, so that spreadsheets and CSV files go one way from here."""
+    """Write a cell as text, so that the rest of the loader treats spreadsheets and CSV files alike."""
     if hasattr(value, "total_seconds"):
         value = value.total_seconds()
     return spelling.as_text(value) or ""
 
 
 def _checked(content: bytes, notes: list[Note]) -> bytes:
-    """The workbook, once its sizes and checksums have passed, and without any stray cell that would fill memory."""
+    """Check the sizes and checksums of a workbook, and return it without any stray cell that would fill memory."""
     archive, repacked = Zip(io.BytesIO(content)), io.BytesIO()
     with zipfile.ZipFile(repacked, "w") as target:
         for name in archive.names:
@@ -95,7 +95,7 @@ def _without_stray_cells(sheet: bytes, notes: list[Note]) -> bytes:
 
     trimmed = _CELL_WITH_VALUE.sub(kept, sheet)
     if len(stray) <= _MOST_STRAY_CELLS and rows * columns <= limits.SHEET_CELLS:
-        notes += [Note(f"the cell {cell} left out, since it lies far from the table", warns=True) for cell in stray]
+        notes += [Note(f"the cell {cell} was left out, since it lies far from the table", warns=True) for cell in stray]
         return trimmed
     if rectangle <= limits.SHEET_CELLS:
         return sheet
@@ -124,4 +124,9 @@ def read_parquet(content: bytes) -> Grid:
         for name, column in zip(table.column_names, table.columns, strict=True)
         if not name.startswith("__index_level_")
     }
-    return Grid(columns, range(1, len(table) + 1))
+    orders = {
+        name: [label for chunk in column.chunks for label in chunk.dictionary.cast(TEXT).to_pylist()]
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if pa.types.is_dictionary(column.type) and column.type.ordered and column.type.value_type in (TEXT, pa.string())
+    }
+    return Grid(columns, range(1, len(table) + 1), orders=orders)

@@ -1,17 +1,18 @@
-"""The rows of totals, averages and remarks that people type among a table's runs."""
+"""Find the rows of totals, averages and remarks that people type among a table's runs."""
 
 import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import compress
+from itertools import compress, takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from webmcp_stats.dataset import text_bytes
 from webmcp_stats.dataset.conform import BadValue, Values, typed
 from webmcp_stats.dataset.spelling import DecimalMark
 from webmcp_stats.errors import DataError
@@ -25,7 +26,12 @@ _WORDS = (
 )
 SUMMARY_LABEL = re.compile(rf"(?i)^(.* )?({_WORDS})( \(.*\))?[:.]?$")
 _is_only_such_a_word = re.compile(rf"(?i)(grand )?({_WORDS})[:.]?").fullmatch
+_is_a_statistic = re.compile(
+    rf"(?i)({_WORDS}|std\.?|s\.?[de]\.?m?\.?|std?\.? ?(err|dev)\w*\.?|standard (error|deviation)|var(iance)?|iqr|range"
+    r"|minimum|maximum|geomean|count|n|cv|[pq]\d\d?|\d\d?%|(\d\d ?% ?)?ci([ _]?(\d\d%?|low\w*|high|upper))*)[:.]?"
+).fullmatch
 _NUMBER_LIKE = "(?i)^([-−+$%0-9.,e' \u00a0\u202f]+|n/?a|nan)$"
+_MOST_STATISTICS = 20
 _MOST_CANDIDATES = 200  # nobody types more, so a label on that many rows is a task's
 
 Mask = NDArray[np.bool_]
@@ -54,12 +60,14 @@ def rows_that_are_no_runs(grid: Grid) -> list[int]:
     found = table.remarks()
     table.is_run[found] = False
     table.check_headings()
+    found += (statistics := table.closing_statistics())
+    table.is_run[statistics] = False
     for label, rows in table.candidates():
         if table.are_summaries(label, rows):
             table.is_run[rows] = False
             found += rows
     for row in sorted(found):
-        grid.notes.append(Note(f"{grid.place(row)} ({table.label(row):.40}) left out, as it is no run", warns=True))
+        grid.notes.append(Note(f"{grid.place(row)} ({table.label(row):.40}) left out, as it is not a run", warns=True))
     return found
 
 
@@ -67,6 +75,7 @@ class _Table:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._cells = grid, list(grid.columns.values())
         self._filled = np.array([np.asarray(column.is_valid(), bool) for column in self._cells])
+        self._counts = self._filled.sum(axis=0, dtype=np.int16)  # of the filled cells in each row
         self._is_label = [ours(name) in LABELS for name in grid.columns]
         self.is_run = np.ones(len(grid.row_numbers), bool)
 
@@ -76,7 +85,7 @@ class _Table:
 
     def remarks(self) -> list[int]:
         """Rows of one cell: a comment after "# ", or a sentence below an empty row at the end of the table."""
-        counts, numbers = self._filled.sum(axis=0), self._grid.row_numbers
+        counts, numbers = self._counts, self._grid.row_numbers
         end = int(np.flatnonzero(counts > 1).max(initial=0))
         lone = {row: self.label(row) for row in np.flatnonzero(counts == 1)[-_MOST_CANDIDATES:].tolist()}
         is_apart = {row: len(self._cells) > 2 and 0 < row - end < numbers[row] - numbers[end] for row in lone}
@@ -84,7 +93,7 @@ class _Table:
 
     def check_headings(self) -> None:
         """A row whose one cell stands above more runs, in a column of labels that repeat, and is none of them."""
-        counts, first = self._filled.sum(axis=0), self._cells[0]
+        counts, first = self._counts, self._cells[0]
         is_full, lone = counts > 1, np.flatnonzero(self.is_run & self._filled[0] & (counts == 1))
         if len(self._cells) < 3 or not len(lone) or not is_full.any():
             return
@@ -97,10 +106,28 @@ class _Table:
                 "a heading, and put what it says in a column such as condition. For a run, use format='table'."
             )
 
+    def closing_statistics(self) -> list[int]:
+        """Find a block of rows such as "mean", "std" and "95% CI" at the end, one of which sums up the runs above.
+
+        A single such row is left to `are_summaries`, unless its label stands in a column of numbers.
+        """
+        last_rows = np.flatnonzero(self.is_run)[::-1][:_MOST_STATISTICS].tolist()
+        for column in self._cells[:6]:
+            rows = list(takewhile(lambda row, column=column: _is_a_statistic(column[row].as_py() or ""), last_rows))  # type: ignore[misc]
+            if not rows or (len({column[row].as_py() for row in rows}) < 2 and not _holds_numbers(column[: rows[-1]])):
+                continue
+            others = self.is_run.copy()
+            others[rows] = False
+            if not all(self._has_nothing_of_its_own(row, column[row].as_py(), others) for row in rows):
+                continue
+            if any(self._adds_up(row, others, is_strict=False, may_tie=True) for row in rows):
+                return rows
+        return []
+
     def candidates(self) -> Iterator[tuple[str, list[int]]]:
         """Each label such as "Total" with its rows, and then the last row, whose label may be in any language."""
-        cells = pa.concat_tables(pa.table({"text": column}) for column in self._cells[:6])["text"]
-        worded = pc.unique(cells.filter(pc.invert(pc.ascii_is_decimal(pc.utf8_slice_codeunits(cells, -1)))))
+        cells = [column.filter(~text_bytes.ends_with_digit(column)) for column in self._cells[:6]]
+        worded = pc.unique(pa.concat_arrays([pc.unique(column) for column in cells]))
         found: dict[str, list[int]] = {}
         for text in worded.filter(pc.match_substring_regex(worded, SUMMARY_LABEL.pattern)).to_pylist():
             in_first_column = next(filter(np.any, (has_text(column, text) for column in self._cells)))
@@ -137,8 +164,10 @@ class _Table:
         """The runs that a row might sum up: all, those above it, those since the last gap, and those of its labels."""
         positions = np.arange(len(others))
         yield others
-        yield others & (positions < row)
-        yield others & (positions < row) & (positions > np.flatnonzero(~others[:row]).max(initial=-1))
+        if others[row:].any():
+            yield others & (positions < row)
+        if not others[:row].all():
+            yield others & (positions < row) & (positions > np.flatnonzero(~others[:row]).max())
         shared = [has_text(column, column[row].as_py()) & others for column in compress(self._cells, self._is_label)]
         yield np.all([others, *(mask for mask in shared if mask.any())], axis=0)
 
@@ -158,7 +187,7 @@ class _Table:
                 own += text == label or not (has_text(column, text) & others).any()
         return own <= 1
 
-    def _adds_up(self, row: int, block: Mask, is_strict: bool) -> bool:
+    def _adds_up(self, row: int, block: Mask, is_strict: bool, may_tie: bool = False) -> bool:
         """Whether most of a row's numbers are sums or means of those in a block, and not merely tied with them."""
         matches, is_new = [], False
         for numbers in self._number_columns:
@@ -166,22 +195,26 @@ class _Table:
                 continue
             parts = numbers[block & ~np.isnan(numbers)]
             if len(parts) > 1:
-                is_sum = math.isclose(value, parts.sum(), rel_tol=1e-4)
-                is_mean = any(math.isclose(value, round(parts.mean(), digits)) for digits in range(12))
+                total = float(parts.sum())
+                is_sum = math.isclose(value, total, rel_tol=1e-4)
+                is_mean = any(math.isclose(value, round(total / len(parts), digits)) for digits in range(12))
                 matches.append(is_sum or (is_mean and not is_strict))
-                is_beyond_chance = not is_strict or (len(set(parts)) > 2 and value > 100 and value % 100 > 0)
-                is_new |= matches[-1] and value not in parts and value not in (0, 1) and is_beyond_chance
+                if matches[-1] and value not in (0, 1):
+                    is_beyond_chance = not is_strict or (value > 100 and value % 100 > 0 and len(np.unique(parts)) > 2)
+                    is_new |= is_beyond_chance and bool((parts != value).any() if may_tie else value not in parts)
         return is_new and 2 * sum(matches) > len(matches)
 
     @cached_property
     def _number_columns(self) -> list[NDArray[np.float64]]:
         mark: DecimalMark = "," if self._grid.usual_mark == "probably ," else "."
         found = []
-        for cells, is_label in zip(self._cells, self._is_label, strict=True):
+        for (name, cells), is_label in zip(self._grid.columns.items(), self._is_label, strict=True):
             if not is_label and _holds_numbers(cells):
+                numbers = self._grid.plain_numbers(name) if mark == "." else None
+                if numbers is None:
+                    numbers = pc.if_else(pc.match_substring_regex(cells, _NUMBER_LIKE), cells, None)
                 with suppress(BadValue):
-                    texts = pc.if_else(pc.match_substring_regex(cells, _NUMBER_LIKE), cells, None)
-                    found.append(np.asarray(typed(texts, "number", mark).fill_null(pa.scalar(np.nan))))
+                    found.append(np.asarray(typed(numbers, "number", mark), np.float64))
         return found
 
 

@@ -1,0 +1,37 @@
+"""Look at the bytes of an Arrow column of text directly, which is far quicker than a kernel that visits each cell."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+ROWS_AT_ONCE = 1 << 15  # few enough to stay in the processor's cache
+
+
+def pieces(texts: Any) -> Iterator[tuple[bytes, NDArray[np.int64]]]:
+    """Yield the cells in pieces: their bytes end to end, and the offsets at which they start and the last one ends."""
+    for chunk in texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]:
+        for start in range(0, len(chunk), ROWS_AT_ONCE):
+            piece = chunk.slice(start, ROWS_AT_ONCE).cast(pa.large_string())
+            _, offsets, content = piece.buffers()
+            bounds = np.frombuffer(offsets, np.int64, piece.offset + len(piece) + 1)[piece.offset :]
+            yield content[bounds[0] : bounds[-1]].to_pybytes() if content else b"", bounds - bounds[0]
+
+
+def has_any(texts: Any, characters: bytes) -> bool:
+    """Whether some cell has one of these ASCII characters."""
+    return any(character in content for content, _ in pieces(texts) for character in characters)
+
+
+def may_have_spaces(texts: Any) -> bool:
+    """False if no cell has white space. As signed numbers, the bytes of all other alphabets are below a space too."""
+    return any(np.frombuffer(content, np.int8).min(initial=127) <= ord(" ") for content, _ in pieces(texts))
+
+
+def ends_with_digit(texts: Any) -> NDArray[np.bool_]:
+    """Mark the cells whose last character is a digit. The mark of an empty cell means nothing."""
+    lasts = [np.frombuffer(content or b"0", np.uint8)[bounds[1:] - 1] for content, bounds in pieces(texts)]
+    last = np.concatenate([np.empty(0, np.uint8), *lasts])
+    return (last >= ord("0")) & (last <= ord("9"))
