@@ -5,6 +5,7 @@ from functools import cache, partial
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from webmcp_stats.dataset.secrets import without_secrets
 from webmcp_stats.dataset.trace.alignment import Line, align
 from webmcp_stats.dataset.trace.text import trace_text
 from webmcp_stats.dataset.trace.timeline import Step, Timeline, one_line, parsed, readable
@@ -17,11 +18,15 @@ _ONE_LINE_OF_JSON = 80
 
 
 class Trace:
-    """One run, or two side by side. A notebook shows it as HTML, and `print` shows it as text."""
+    """One run, or two side by side. A notebook shows it as HTML, and `print` shows it as text.
+
+    Keys and passwords are redacted. Sizes are those of the exact text, which stays in the Dataset.
+    """
 
     def __init__(self, runs: Sequence[Timeline]) -> None:
-        self._runs = runs
-        self._lines, self._summary = align(*runs) if len(runs) == 2 else ([Line((s,)) for s in runs[0].steps], "")
+        lines, summary = align(*runs) if len(runs) == 2 else ([Line((step,)) for step in runs[0].steps], "")
+        # This covers every string in a Timeline, before any is shortened or escaped.
+        self._runs, self._lines, self._summary = without_secrets((runs, lines, summary))
 
     def to_html(self, *, responses: bool = True) -> str:
         """The trace as a piece of HTML, with no script and no file behind it. It takes the page's colours.
