@@ -39,7 +39,7 @@ def test_a_build_holds_every_piece_of_a_paper(write_study, tmp_path):
     assert set(files) == {
         *(f"tables/{name}.{kind}" for name in ("main", "overall") for kind in ("csv", "md", "tex")),
         *(f"evidence/{name}.csv" for name in ("runs", "excluded", "files")),
-        *(f"main.{kind}" for kind in ("pdf", "svg", "png", "caption.txt", "values.csv")),
+        *(f"main.{kind}" for kind in ("pdf", "svg", "narrow.svg", "png", "caption.txt", "values.csv")),
         *("macros.tex", "_variables.yml", "claims.csv", "methods.md", "methods.tex", "report.html", "manifest.json"),
     }
     assert rb"{claim}{rise}{+25.6\%}" in files["macros.tex"] and b'"rise": "+25.6%"' in files["_variables.yml"]

@@ -1,12 +1,15 @@
 """The report in Chromium: on a desktop, a phone and paper, by keyboard, in dark mode and offline."""
 
+import re
 import subprocess
 
 import pytest
-from samples import AWKWARD_NAMES, tasks
+from samples import AWKWARD_NAMES, ROOT, tasks
 
 import webmcp_stats as ws
+from webmcp_stats.plot._shared.style import SMALL_TEXT
 
+A4_HEIGHT = 842  # points
 A4_TEXT_WIDTH = 695  # pixels between the report's margins
 
 # Each number that leaves the window, its own cell or a box that hides it, or that is broken over two lines.
@@ -118,10 +121,34 @@ def test_a_link_or_printing_unfolds_a_long_table(visit, founding_build):
     assert "model calls" in page.locator("tr:has(:target)").inner_text() and table.is_visible()
 
 
-def test_on_a_phone_a_figure_opens_larger_and_a_list_of_runs_fits(visit, founding_build):
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_link_to_a_number_marks_its_cell_with_the_heading_in_view(visit, founding_build, width):
+    page = visit(founding_build, width)
+    page.locator(".prose").get_by_role("link", name="6.2").click()
+    marked = page.locator("td").evaluate_all(
+        "all => all.filter(cell => getComputedStyle(cell).outlineStyle != 'none').map(cell => cell.innerText)"
+    )
+    cell = page.locator("td:has(:target)")
+    assert marked == ["6.2"] and 0 < cell.bounding_box()["y"] < 800
+    if width == 390:
+        assert cell.evaluate("cell => getComputedStyle(cell, '::before').content") != "none"
+    else:
+        assert 0 <= page.locator("table:has(:target) th").first.bounding_box()["y"] < cell.bounding_box()["y"]
+
+
+def test_the_first_printed_page_is_filled(visit, founding_build, tmp_path):
+    ws.Study(ROOT / "data/windtunnel").build(tmp_path / "out")
+    for build in (founding_build, tmp_path / "out"):
+        pdf = visit(build).pdf(format="A4", page_ranges="1")
+        words = subprocess.run(["pdftotext", "-bbox", "-", "-"], input=pdf, capture_output=True, check=True).stdout
+        assert max(map(float, re.findall(rb'yMax="([\d.]+)"', words))) > 0.75 * A4_HEIGHT
+
+
+def test_on_a_phone_figures_are_legible_and_a_list_of_runs_fits(visit, founding_build):
     page = visit(founding_build, 390)
-    page.get_by_label("Enlarge figure 1", exact=True).check()
-    assert page.locator("#answer img").bounding_box()["width"] > 750
+    for image in page.locator("figure img").all():
+        pixels_per_point = image.evaluate("image => image.width / (image.naturalWidth * 0.75)")
+        assert SMALL_TEXT * pixels_per_point > 11
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     page.locator("#section-comparison button").first.click()
     assert page.locator("dialog[open]").evaluate(CLIPPED_NUMBERS) == []

@@ -30,13 +30,13 @@ def publish(folder: Path, files: Files) -> list[str]:
         with FileLock(Path(tempfile.gettempdir(), f"webmcp-stats-{key}.lock")):
             stale = stale_files(folder, files)
             if stale:
-                _write(folder, files)
+                _write(folder, files, unchanged=files.keys() - stale)
     except OSError as error:
         raise DataError(f"Cannot write the build to {folder}: {error.strerror}. Any earlier build is kept.") from error
     return stale
 
 
-def _write(folder: Path, files: Files) -> None:
+def _write(folder: Path, files: Files, unchanged: set[str]) -> None:
     if folder.exists() and not folder.is_dir():
         raise DataError(f"{folder} is a file. Give a folder for the build.")
     ours = {*built_files(folder), BUILD_MANIFEST} if built_files(folder) else set()
@@ -47,9 +47,20 @@ def _write(folder: Path, files: Files) -> None:
     obsolete = _obsolete(folder, files)
     if _can_be_swapped(folder, {*files, *obsolete}):
         with replacing(folder) as staged:
-            _stage(staged, files)
+            linked = {name for name in unchanged if _link(folder / name, staged / name)}
+            _stage(staged, {name: content for name, content in files.items() if name not in linked})
     else:
-        _replace_one_by_one(folder, files, obsolete)
+        _replace_one_by_one(folder, {name: files[name] for name in files if name not in unchanged}, obsolete)
+
+
+def _link(existing: Path, staged: Path) -> bool:
+    """Carry an unchanged file into the new folder as the same file, if the disk has hard links."""
+    try:
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        os.link(existing, staged)
+    except OSError:
+        return False
+    return True
 
 
 def _can_be_swapped(folder: Path, replaceable: set[str]) -> bool:
@@ -74,7 +85,7 @@ def _replace_one_by_one(folder: Path, files: Files, obsolete: list[str]) -> None
             parent.mkdir(exist_ok=True)
         for name in obsolete:
             (folder / name).unlink(missing_ok=True)
-        for name in dict.fromkeys([BUILD_MANIFEST, *files]):
+        for name in sorted(files, key=lambda name: name != BUILD_MANIFEST):
             (staging / name).replace(folder / name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -16,6 +16,7 @@ from webmcp_stats.study.claims import claims_table
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.study.folder import Files
 from webmcp_stats.study.methods import methods
+from webmcp_stats.study.previous_build import PreviousBuild
 from webmcp_stats.study.report.page import report_files
 from webmcp_stats.study.templating import fill
 from webmcp_stats.wording import counted, listed
@@ -23,15 +24,16 @@ from webmcp_stats.wording import counted, listed
 _PACKAGES = ("numpy", "pandas", "scipy", "matplotlib", "pyarrow", "splintr-rs", "genai-prices")
 
 
-def render_all(contents: Contents) -> Files:
+def render_all(contents: Contents, previous: PreviousBuild) -> Files:
     texts = _tables(contents) | _manuscript_parts(contents) | report_files(contents)
     files: Files = {}
     for page in (page for pages in contents.figures.values() for page in pages):
         files |= {f"{page.stem}.{kind}": image for kind, image in page.images.items()}
         texts[f"{page.stem}.caption.txt"] = page.caption + "\n"
-        texts[f"{page.stem}.values.csv"] = table(page.values).to_csv()
+        files[f"{page.stem}.values.csv"] = page.values
     files |= {name: text.encode(errors="replace") for name, text in texts.items()}
-    return files | {BUILD_MANIFEST: _manifest(contents, files)}
+    files |= {name: previous.table(name, content) for name, content in files.items() if name.endswith(".csv")}
+    return files | {BUILD_MANIFEST: previous.manifest(_manifest(contents, files))}
 
 
 def _tables(contents: Contents) -> dict[str, str]:
@@ -80,6 +82,7 @@ def _manifest(contents: Contents, files: Files) -> bytes:
         "preparation": contents.prepared.data.history,
         "tables": calls(spec.tables),
         "figures": calls(spec.figures),
+        "fingerprints": {page.stem: page.fingerprint for pages in contents.figures.values() for page in pages},
         "inputs": json.loads(table(contents.files_read()[["path", "format", "sha256"]]).to_json()),
         "outputs": {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)},
     }

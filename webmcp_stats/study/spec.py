@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import webmcp_stats as ws
-from webmcp_stats.browser.design import ConditionKeys, RunKeys, TaskKeys
+from webmcp_stats.experiment.experiment_design import ConditionKeys, RunKeys, TaskKeys
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.registry import analysis_files
 from webmcp_stats.render.declaration import declaration

@@ -1,6 +1,5 @@
 """A study: its data, and its tables, figures and claims by name."""
 
-import inspect
 import os
 import warnings
 from collections.abc import Mapping
@@ -18,10 +17,12 @@ from webmcp_stats.progress import progress
 from webmcp_stats.render.table import Table, table
 from webmcp_stats.study.claims import CheckedClaim, claims_table
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.figures import figure_pages, study_colors
+from webmcp_stats.study.figures import draw_figure, figure_pages, study_colors
 from webmcp_stats.study.names import check_labels, check_listed_values
 from webmcp_stats.study.preparation import Prepared, prepare
+from webmcp_stats.study.previous_build import PreviousBuild
 from webmcp_stats.study.primary import overall_table, primary_table
+from webmcp_stats.study.redaction import Redactor
 from webmcp_stats.study.rows import arrange, matches, select
 from webmcp_stats.study.spec import Call, TableKeys, check_answer, read_spec
 
@@ -113,23 +114,14 @@ class Study:
 
     def figure(self, name: str) -> "Chart":
         """A figure, whole. A build splits one that is too tall for a page."""
-        return self._draw(name, self._figure_rows(name))
+        rows = self._figure_rows(name)
+        return draw_figure(self._spec.figures[name], self.data, self.labels, self.colors, rows)
 
     def _figure_rows(self, name: str) -> pd.DataFrame:
         check_choice("figure", name, self._spec.figures)
         call = self._spec.figures[name]
         with call.place.blamed("where"):
             return select(self.result(call.own.table), call.own.where)
-
-    def _draw(self, name: str, rows: pd.DataFrame) -> "Chart":
-        call = self._spec.figures[name]
-        data = {"data": self.data} if "data" in inspect.signature(call.function).parameters else {}
-        own_colors = call.options["colors"] or {}
-        colors = {**self.colors, **own_colors} if isinstance(own_colors, Mapping) else own_colors
-        with call.place.blamed():
-            chart: Chart = call.function(rows, **data, labels=self.labels, **call.options | {"colors": colors or None})
-        chart.caption = " ".join(filter(None, [call.own.caption, chart.caption]))
-        return chart
 
     def check(self) -> pd.DataFrame:
         """Check every claim against the data.
@@ -166,30 +158,41 @@ class Study:
         Returns
         -------
         list of str
-            The files that were stale: missing, different, or no longer made.
+            The files that were stale: missing, different, or no longer made. A table that differs only by rounding
+            error is not stale, and neither is a figure whose plotted values and options are the same.
         """
         from webmcp_stats.study.folder import publish, stale_files
         from webmcp_stats.study.outputs import render_all
 
-        files = render_all(self._contents())
         folder = Path(output).expanduser().resolve()
+        previous = PreviousBuild(folder)
+        files = render_all(self._contents(previous), previous)
         return stale_files(folder, files) if check else publish(folder, files)
 
-    def _contents(self) -> Contents:
+    def _contents(self, previous: PreviousBuild) -> Contents:
+        """A build writes nothing but what is in its Contents, so this is the one place where secrets are redacted."""
         answer = self._answering_tables()
-        spec = self._spec._replace(tables=answer | self._spec.tables)
-        return Contents(
+        calls = answer | self._spec.tables
+        redact = Redactor(*self._prepared)
+        spec = redact(self._spec._replace(tables=calls))._replace(place=self._spec.place)
+        prepared = Prepared(*map(redact.dataset, self._prepared))
+        contents = Contents(
             spec=spec,
-            prepared=self._prepared,
+            prepared=prepared,
             answer=list(answer),
-            tables={name: self._published(call) for name, call in spec.tables.items()},
-            rows_computed={name: len(self._analyse(call, self.data)) for name, call in spec.tables.items()},
-            figures={
-                name: figure_pages(name, self._figure_rows(name), partial(self._draw, name))
-                for name in progress(spec.figures, "Drawing", unit="figures")
-            },
-            claims=self._claims,
+            tables=redact({name: self._published(call) for name, call in calls.items()}),
+            rows_computed={name: len(self._analyse(call, self.data)) for name, call in calls.items()},
+            figures={},
+            claims=redact(self._claims),
         )
+        figures, inputs = {}, contents.files_read()["sha256"].tolist()
+        for name in progress(spec.figures, "Drawing", unit="figures"):
+            call, colors = spec.figures[name], redact(self.colors)
+            draw = partial(draw_figure, call, prepared.data, spec.labels, colors)
+            # A figure can show more of the data than its plotted values do, such as which runs failed.
+            settings = [call.own.plot, call.options, spec.labels, colors, spec.data, inputs]
+            figures[name] = figure_pages(name, redact(self._figure_rows(name)), draw, settings, previous)
+        return contents._replace(figures=figures)
 
     def _answering_tables(self) -> dict[str, Call[TableKeys]]:
         primary = primary_table(self._spec)

@@ -4,7 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -73,7 +73,7 @@ class Chart(Figure):
         file_type = options.get("format") or Path(str(fname)).suffix[1:].lower()
         if file_type in _UNDATED:
             options.setdefault("metadata", _UNDATED[file_type])
-        with our_style():
+        with our_style(), _without_layout_tables() if file_type == "pdf" else nullcontext():
             self.lay_out()
             super().savefig(fname, **options)
 
@@ -127,6 +127,22 @@ def display_once(figure: Drawing) -> None:
         from matplotlib import pyplot
 
         pyplot.close(figure)
+
+
+@contextmanager
+def _without_layout_tables() -> Iterator[None]:
+    """Embed fonts in a PDF without their layout tables. Viewers ignore those, and subsetting them is slow.
+
+    matplotlib has no option for this, so we change fontTools' default while the file is saved.
+    """
+    from fontTools.subset import Options
+
+    default = getattr(Options, "_drop_tables_default", [])
+    Options._drop_tables_default = [*default, "GSUB", "GPOS", "GDEF", "MATH", "kern"]
+    try:
+        yield
+    finally:
+        Options._drop_tables_default = default
 
 
 def _register(chart: Chart) -> None:

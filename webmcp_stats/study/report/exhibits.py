@@ -10,10 +10,12 @@ import pandas as pd
 from webmcp_stats.render.declaration import declaration
 from webmcp_stats.render.fields import fields_of
 from webmcp_stats.render.layout import Layout, PrintedColumn
+from webmcp_stats.render.numbers import MISSING
 from webmcp_stats.render.results import by_of
 from webmcp_stats.render.table import Table
+from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.figures import FigurePage
+from webmcp_stats.study.figures import NARROW, FigurePage
 from webmcp_stats.study.report.limits import Limits
 from webmcp_stats.study.report.markup import Heading, PageCell, PageRow, PageTable
 from webmcp_stats.study.report.row_runs import RunFinder
@@ -23,19 +25,24 @@ _LARGEST_DRAWING = 400_000  # bytes; an SVG grows with the runs that it shows, a
 
 
 class Citation(NamedTuple):
-    """A finding or a claim. Links to `anchor` highlight its `rows`, which are positions in its table."""
+    """A finding or a claim.
+
+    Links to `anchor` highlight its `rows`, which are positions in its table, and mark its `columns` in those rows.
+    """
 
     text: str
     anchor: str
     rows: Sequence[int]
+    columns: Sequence[str] = ()
 
 
 class Figure(NamedTuple):
-    """One page of a figure. `image` is an address of its bytes, or None if the report has no room for it."""
+    """One page of a figure. Each image is a data URL, or None if the report has no room or no need for it."""
 
     number: int
     page: FigurePage
     image: str | None
+    narrow_image: str | None
 
 
 class Exhibit(NamedTuple):
@@ -71,7 +78,7 @@ def exhibits(
             for place, finding in enumerate(found, 1)
         ]
         claims = {key: each for key, each in contents.claims.items() if each.claim.table == name}
-        citations = [*(Citation("", claim_anchor(key), each.rows) for key, each in claims.items()), *findings]
+        citations = [*(_claim_citation(key, each) for key, each in claims.items()), *findings]
         claimed = [column for each in claims.values() for column in (each.claim.column, *each.claim.where) if column]
 
         positions = _rows_shown(len(table.result), citations, limits.rows_per_table)
@@ -90,6 +97,12 @@ def exhibits(
     return made
 
 
+def _claim_citation(name: str, checked: CheckedClaim) -> Citation:
+    """A claim that counts rows has no column of its own, so it points at the columns that select those rows."""
+    claim = checked.claim
+    return Citation("", claim_anchor(name), checked.rows, [claim.column] if claim.column else list(claim.where))
+
+
 def _question(analysis: str, result: pd.DataFrame) -> Hashable:
     """What a result is about. A result that names no baseline is never taken for a variant of another."""
     about = [name for name in (*by_of(result), "metric", "statistic", "baseline", "treatment") if name in result]
@@ -106,16 +119,26 @@ def _rows_shown(count: int, citations: Sequence[Citation], most: int) -> list[in
 
 def _with_columns(table: Table, claimed: Sequence[str]) -> Table:
     """Also show each column that a claim reads or that points at a run, so that no link leads to a hidden number."""
-    result, fields = table.result, fields_of(table.result)
+    result, fields, visible = table.result, fields_of(table.result), _printed_in(table)
     shown = [column.name for column in table.layout.columns]
-    visible = {f"{name}{part}" for name in shown for part in ("", "_low", "_high")}
-    visible |= {fields[name].out_of or name for name in shown if name in fields}
     missing = [
         name
         for name in dict.fromkeys([*claimed, *_run_columns(result)])
         if name not in visible and result[name].notna().any() and not (name in fields and fields[name].is_setting)
     ]
     return replace(table, columns=[*shown, *missing]) if missing else table
+
+
+def _printed_in(table: Table) -> dict[str, int]:
+    """The position of the printed column that shows each column of the result.
+
+    The ends of an interval are printed with their estimate, and a denominator with its count, as in 44/45.
+    """
+    fields = fields_of(table.result)
+    shown = {column.name: place for place, column in enumerate(table.layout.columns)}
+    ends = {f"{name}_{end}": place for name, place in shown.items() for end in ("low", "high")}
+    totals = {total: place for name, place in shown.items() if name in fields and (total := fields[name].out_of)}
+    return ends | totals | shown
 
 
 def _run_columns(result: pd.DataFrame) -> list[str]:
@@ -142,16 +165,21 @@ def _page_table(
         headings.append(Heading("Evidence", "controls"))
         cells.append([PageCell(links=each) for each in links])
 
-    anchors: dict[int, list[str]] = {position: [] for position in positions}
+    rows = {position: list(its_cells) for position, *its_cells in zip(positions, *cells, strict=True)}
     cited_by: dict[int, list[str]] = {position: [] for position in positions}
-    for citation in citations:
-        rows = sorted(set(citation.rows) & set(positions))
-        for row in rows:
+    printed_in = _printed_in(table)
+    for citation in citations if positions else ():
+        cited_rows = sorted(set(citation.rows) & set(positions))
+        places = sorted({printed_in[name] for name in citation.columns if name in printed_in})
+        for row in cited_rows:
             cited_by[row].append(citation.anchor)
-        if positions:  # a claim that no row is so leads to the top of its table
-            anchors[rows[0] if rows else positions[0]].append(citation.anchor)
-    by_row = zip(positions, zip(*cells, strict=True), strict=True)
-    return PageTable(headings, [PageRow(its, anchors[position], cited_by[position]) for position, its in by_row])
+            for place in places:
+                rows[row][place] = rows[row][place]._replace(cited_by=[*rows[row][place].cited_by, citation.anchor])
+        # A claim that selects no row leads to the top of its table. A card hides empty cells, so those get no anchor.
+        first = rows[cited_rows[0] if cited_rows else positions[0]]
+        place = next((place for place in places if first[place].value not in ("", MISSING)), 0)
+        first[place] = first[place]._replace(anchors=[*first[place].anchors, citation.anchor])
+    return PageTable(headings, [PageRow(rows[position], cited_by[position]) for position in positions])
 
 
 def _heading(column: PrintedColumn) -> Heading:
@@ -159,16 +187,25 @@ def _heading(column: PrintedColumn) -> Heading:
 
 
 def _figures(contents: Contents, limits: Limits) -> Mapping[str, list[Figure]]:
-    """The figures of each table, numbered in the order of the page. First pages have the first call on its room."""
+    """The figures of each table, numbered in the order of the page.
+
+    If the report has no room for every image, first pages are kept before later pages, and wide images before narrow.
+    """
     names = [name for table in contents.tables for name in _figures_of(contents, table)]
     pages = [(place, page) for name in names for place, page in enumerate(contents.figures[name])]
-    images, room = {}, limits.figure_bytes
+    images: dict[str, str] = {}
+    narrow_images: dict[str, str] = {}
+    room = limits.figure_bytes
     for _, page in sorted(pages, key=lambda each: each[0]):
-        if len(image := _address(page)) <= room:
+        if len(image := _wide_image(page)) <= room:
             images[page.stem], room = image, room - len(image)
+    for _, page in sorted(pages, key=lambda each: each[0]):
+        is_wanted = page.stem in images and NARROW in page.images
+        if is_wanted and len(image := _data_url("svg+xml", page.images[NARROW])) <= room:
+            narrow_images[page.stem], room = image, room - len(image)
     return {
         table: [
-            Figure(names.index(name) + 1, page, images.get(page.stem))
+            Figure(names.index(name) + 1, page, images.get(page.stem), narrow_images.get(page.stem))
             for name in _figures_of(contents, table)
             for page in contents.figures[name]
         ]
@@ -180,7 +217,10 @@ def _figures_of(contents: Contents, table: str) -> Iterator[str]:
     return (name for name, call in contents.spec.figures.items() if call.own.table == table)
 
 
-def _address(page: FigurePage) -> str:
+def _wide_image(page: FigurePage) -> str:
     svg, png = page.images["svg"], page.images["png"]
-    kind, image = ("svg+xml", svg) if len(svg) <= max(_LARGEST_DRAWING, len(png)) else ("png", png)
+    return _data_url("svg+xml", svg) if len(svg) <= max(_LARGEST_DRAWING, len(png)) else _data_url("png", png)
+
+
+def _data_url(kind: str, image: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

@@ -13,7 +13,7 @@ class Limits(NamedTuple):
     files_listed: int = 200
     traces: int = 200
     trace_bytes: int = 1_200_000
-    figure_bytes: int = 2_000_000
+    figure_bytes: int = 2_500_000
 
     def shrunk(self) -> "Limits":
         return Limits(*(limit // 3 for limit in self))

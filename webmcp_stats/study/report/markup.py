@@ -28,12 +28,17 @@ class Link(NamedTuple):
 
 
 class PageCell(NamedTuple):
-    """One cell of a table in the report."""
+    """One cell of a table in the report.
+
+    `anchors` are the ids that links to this cell use. The cell is marked when one of `cited_by` is the page's target.
+    """
 
     value: str = ""
     interval: str = ""
     links: Sequence[Link] = ()
     stands_out: bool = False
+    anchors: Sequence[str] = ()
+    cited_by: Sequence[str] = ()
 
     @property
     def words(self) -> list[str]:
@@ -48,10 +53,9 @@ class Heading(NamedTuple):
 
 
 class PageRow(NamedTuple):
-    """`anchors` are the ids that links to this row use. It is highlighted when one of `cited_by` is the target."""
+    """One row of a table in the report. It is highlighted when one of `cited_by` is the page's target."""
 
     cells: Sequence[PageCell]
-    anchors: Sequence[str] = ()
     cited_by: Sequence[str] = ()
 
 
@@ -61,6 +65,10 @@ class PageTable:
 
     headings: Sequence[Heading]
     rows: Sequence[PageRow] = field(default_factory=list)
+
+    @property
+    def anchors(self) -> list[str]:
+        return [anchor for row in self.rows for cell in row.cells for anchor in cell.anchors]
 
     @cached_property
     def least_widths(self) -> dict[str, int]:

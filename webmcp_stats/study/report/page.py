@@ -64,7 +64,7 @@ def _page(contents: Contents, runs: pd.DataFrame, excluded: pd.DataFrame, finder
         methods=methods(contents, contents.by_number),
         run_lists=run_lists,
         traces=traces.by_run,
-        anchors=[anchor for each in shown.values() for row in each.table.rows for anchor in row.anchors],
+        anchors=[anchor for each in shown.values() for anchor in each.table.anchors],
         widths=sorted({width for each in tables if each for width in each.least_widths.items()}),
         has_long_word=has_long_word,
         unbroken=unbroken,
@@ -98,6 +98,6 @@ def _claims_table(contents: Contents, shown: Mapping[str, Exhibit]) -> PageTable
         verdict = "recorded" if contents.spec.draft and checked.holds else checked.verdict
         texts = (checked.claim.text, checked.stated, checked.computed, verdict)
         cells = [*(PageCell(text, stands_out=not checked.holds) for text in texts), PageCell(links=links)]
-        rows.append(PageRow(cells, anchors=[f"claim-{name}"]))
+        rows.append(PageRow([cells[0]._replace(anchors=[f"claim-{name}"]), *cells[1:]]))
     headings = [Heading("Claim", "label"), Heading("Stated", "number"), Heading("Computed", "number")]
     return PageTable([*headings, Heading("Verdict", "text"), Heading("Evidence", "text")], rows)
