@@ -1,15 +1,27 @@
 """What the package raises and warns with."""
 
 import inspect
+import sys
+import traceback
 import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 _MOST_NAMES_LISTED = 40
 
 
 class Error(Exception):
     """Base of every error that is the user's to fix. The command line shows its message and exits 2."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines instead of the traceback: the user's own lines, and then the message."""
+        lines = [
+            f"{_place(frame)}\n    {frame.line}"
+            for frame in traceback.extract_tb(self.__traceback__)
+            if frame.line and not _is_library(Path(frame.filename))
+        ]
+        return [*lines, f"\x1b[31m{type(self).__name__}\x1b[39m: {self}", *getattr(self, "__notes__", ())]
 
 
 class DataError(Error, ValueError):
@@ -22,6 +34,19 @@ class OptionError(Error, ValueError):
 
 class ResultWarning(UserWarning):
     """Something was left out of the data or the result, or the result cannot answer the question asked."""
+
+
+def _is_library(path: Path) -> bool:
+    """Whether a source file belongs to this package, to the standard library or to any other installed package."""
+    folders = (Path(__file__).parent, Path(traceback.__file__).parent)
+    return any(map(path.is_relative_to, folders)) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def _place(frame: traceback.FrameSummary) -> str:
+    """Such as "Cell In[3], line 2". A notebook's cell has a temporary file name, which means nothing to the user."""
+    shell = sys.modules["IPython"].get_ipython()
+    kind, name = shell.compile.format_code_name(frame.filename) or ("File", frame.filename)
+    return f"{kind} {name}, line {frame.lineno}"
 
 
 def warn(message: str) -> None:

@@ -71,14 +71,14 @@ def test_tables_and_plotted_values_are_compared_within_a_tolerance(built, old, n
 
 @pytest.mark.parametrize("change", ['title = "Tokens"\n', '[labels]\nnew = "New"\n', '[colors]\nnew = "teal"\n'])
 def test_a_changed_option_makes_a_figure_stale(built, write_study, change):
-    assert IMAGES <= set(ws.Study(write_study(FIGURE + change)).build(built[1], check=True))
+    assert set(ws.Study(write_study(FIGURE + change)).build(built[1], check=True)) >= IMAGES
 
 
 def test_a_change_that_only_the_picture_shows_makes_it_stale(built):
     study, out = built
     runs = study.parent / "runs.csv"
     runs.write_text(runs.read_text().replace("True", "False", 1))
-    assert IMAGES <= set(ws.Study(study).build(out, check=True))
+    assert set(ws.Study(study).build(out, check=True)) >= IMAGES
 
 
 def test_an_edited_or_missing_image_is_drawn_again(built):

@@ -1,6 +1,7 @@
 """The figure of each task's baseline against its treatment."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, Unpack
 
 import numpy as np
@@ -93,10 +94,10 @@ def tasks(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Opti
     )
 
     caption = (
-        f"{subject(result, page.labels)}. Each point is a task, at its {statistic_name(result)} in each "
-        "arm. Below the solid line the treatment is lower. The tasks farthest from it are named, and a larger point "
-        "with a count stands for several."
-    ) + " The dashed line is the change that the comparison estimated over all tasks." * is_pooled
+        f"{subject(result, page.labels)}. Each point shows one task's {statistic_name(result)} in the two arms. "
+        "Points below the solid line are lower in the treatment. The tasks with the largest increases and decreases "
+        "are named. A larger point represents several tasks with the same values."
+    ) + " The dashed line shows the estimated change over all tasks." * is_pooled
     table = result.loc[values["row"], [*keys, *_ARMS]].reset_index(drop=True)
     return page.finish(caption, table.join(values.drop(columns="row").reset_index(drop=True)), cell, legend)
 
@@ -140,9 +141,19 @@ def _draw_tasks(panel: Axes, pairs: NDArray[np.float64], names: Sequence[str], s
     panel.scatter(
         spots[:, 0], spots[:, 1], sizes, style["color"], marker=style["marker"], alpha=0.75, linewidths=0, zorder=3
     )
-    distance = np.abs(np.diff(panel.xaxis.get_transform().transform(spots.ravel()).reshape(-1, 2))).ravel()
-    farthest = np.argsort(-distance, kind="stable")[: min(most_named, np.count_nonzero(distance))]
+    change = np.diff(panel.xaxis.get_transform().transform(spots.ravel()).reshape(-1, 2)).ravel()
+    farthest = _largest_changes(change, most_named)
     commonest = [spot for spot in np.argsort(-counts, kind="stable")[:16] if counts[spot] > 1 and spot not in farthest]
     named = np.array([*farthest, *commonest], int)
-    texts = [f"×{counts[spot]}" if counts[spot] > 1 else wrap(names[int(first[spot])], 1.1, 2) for spot in named]
+    texts = [f"×{counts[spot]}" for spot in named]
+    for place, spot in enumerate(farthest):
+        others = f"\nand {counts[spot] - 1:,} more" if counts[spot] > 1 else ""
+        texts[place] = wrap(names[int(first[spot])], 1.1, 2) + others
     PointNames(panel, np.concatenate([spots[named], spots]), texts, [line.get_xydata() for line in panel.lines])
+
+
+def _largest_changes(change: NDArray[np.float64], most: int) -> list[int]:
+    """Take the largest increases and decreases in turn, so that a few exceptions to the general change are named."""
+    by_size = np.argsort(-np.abs(change), kind="stable")
+    sides = sorted((by_size[change[by_size] > 0], by_size[change[by_size] < 0]), key=len)
+    return [int(spot) for pair in zip_longest(*sides) for spot in pair if spot is not None][:most]

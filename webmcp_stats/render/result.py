@@ -4,11 +4,12 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, cast
 
 import numpy as np
 import pandas as pd
 
+from webmcp_stats.registry import analysis_files
 from webmcp_stats.render.declaration import Analysis, declaration
 from webmcp_stats.render.fields import MEANING
 from webmcp_stats.render.table import table
@@ -16,16 +17,43 @@ from webmcp_stats.render.table import table
 Options = ParamSpec("Options")
 
 _RECORDED_OPTIONS = ("confidence", "on", "alternative", "alpha", "margin")
+_DESCRIBING = ("analysis", "by", "statistic", "confidence")
+_NO_ROWS = "The result has no rows."
 
 
 class Result(pd.DataFrame):
-    """A DataFrame that shows itself as a rounded table. Nothing else differs, and its operations give plain frames."""
+    """A DataFrame that shows itself as a rounded table, also after its rows are sorted, filtered or sliced.
+
+    An operation that removes the columns which describe the result, such as selecting a few columns, gives a plain
+    DataFrame.
+    """
+
+    @property
+    def _constructor(self) -> Callable[..., pd.DataFrame]:
+        return _result_or_frame
 
     def __repr__(self) -> str:
-        return table(self).preview("text", pd.get_option("display.max_rows"))
+        if not _shows_as_table(self):
+            return repr(pd.DataFrame(self))
+        return table(self).preview("text", pd.get_option("display.max_rows")) if len(self) else _NO_ROWS
 
-    def _repr_html_(self) -> str:
-        return table(self).preview("html", pd.get_option("display.max_rows"))
+    def _repr_html_(self) -> str | None:
+        if not _shows_as_table(self):
+            return cast(str | None, pd.DataFrame(self)._repr_html_())  # type: ignore[operator]
+        return table(self).preview("html", pd.get_option("display.max_rows")) if len(self) else None
+
+
+def _result_or_frame(*args: Any, **kwargs: Any) -> pd.DataFrame:
+    frame = pd.DataFrame(*args, **kwargs)
+    return Result(frame) if all(name in frame.columns for name in _DESCRIBING) else frame
+
+
+def _shows_as_table(frame: pd.DataFrame) -> bool:
+    """Whether the rows are still those of an analysis. After `isna`, `astype(str)` or `groupby`, they are not."""
+    if not frame.columns.is_unique or not set(_DESCRIBING) <= set(frame.columns) or any(frame.index.names):
+        return False
+    is_text = pd.api.types.infer_dtype(frame["confidence"]) == "string"
+    return not is_text and bool(frame["analysis"].isin(list(analysis_files())).all())
 
 
 def declared(function: Callable[Options, pd.DataFrame]) -> Callable[Options, pd.DataFrame]:

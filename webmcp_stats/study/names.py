@@ -10,6 +10,7 @@ import pandas as pd
 
 from webmcp_stats.dataset import Dataset
 from webmcp_stats.errors import check_choice, unknown
+from webmcp_stats.render.labels import names_in
 from webmcp_stats.schema import TABLES
 from webmcp_stats.study.rows import spelling
 from webmcp_stats.study.spec import Spec
@@ -34,11 +35,11 @@ def check_listed_values(spec: Spec, data: Dataset) -> None:
                 check_choice(column, spelling(value), known)
 
 
-def check_labels(spec: Spec, data: Dataset, results: Iterable[pd.DataFrame]) -> None:
+def check_labels_and_colors(spec: Spec, data: Dataset, results: Iterable[pd.DataFrame]) -> None:
     """Check `[labels]` and `[colors]`. `results` is read only for a name that the data lacks."""
     unseen = dict.fromkeys(spec.labels, "labels") | dict.fromkeys(spec.colors, "colors")
     known: dict[str, None] = {}
-    for names in chain(_names_in_data(spec, data), map(_names_in_result, results)):
+    for names in chain(_names_in_data(spec, data), map(names_in, results)):
         known |= dict.fromkeys(names)
         unseen = {name: section for name, section in unseen.items() if name not in known}
         if not unseen:
@@ -66,11 +67,6 @@ def _names_in_data(spec: Spec, data: Dataset) -> Iterator[Collection[str]]:
         if not is_measurement and column not in _NOT_LABELS:
             yield _values(spec, data, column)
     yield columns
-
-
-def _names_in_result(result: pd.DataFrame) -> list[str]:
-    texts = result.select_dtypes(exclude=["number", "bool"]).drop(columns=["method", "notes"], errors="ignore")
-    return [*result.columns, *(value for column in texts for value in _as_texts(texts[column]))]
 
 
 def _as_texts(values: "pd.Series[str]") -> list[str]:

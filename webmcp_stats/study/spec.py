@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import webmcp_stats as ws
-from webmcp_stats.experiment.experiment_design import ConditionKeys, RunKeys, TaskKeys
 from webmcp_stats.errors import OptionError, check_choice
+from webmcp_stats.experiment.experiment_design import ConditionKeys, RunKeys, TaskKeys
 from webmcp_stats.registry import analysis_files
 from webmcp_stats.render.declaration import declaration
 from webmcp_stats.study.claims import Claim

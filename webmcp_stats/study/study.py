@@ -14,11 +14,12 @@ import pandas as pd
 from webmcp_stats.dataset import Dataset
 from webmcp_stats.errors import DataError, Error, ResultWarning, check_choice
 from webmcp_stats.progress import progress
+from webmcp_stats.render.labels import CheckedLabels
 from webmcp_stats.render.table import Table, table
 from webmcp_stats.study.claims import CheckedClaim, claims_table
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.study.figures import draw_figure, figure_pages, study_colors
-from webmcp_stats.study.names import check_labels, check_listed_values
+from webmcp_stats.study.names import check_labels_and_colors, check_listed_values
 from webmcp_stats.study.preparation import Prepared, prepare
 from webmcp_stats.study.previous_build import PreviousBuild
 from webmcp_stats.study.primary import overall_table, primary_table
@@ -57,7 +58,7 @@ class Study:
     @property
     def labels(self) -> Mapping[str, str]:
         """The display names, to pass to `table` or a plot."""
-        return self._spec.labels
+        return CheckedLabels(self._spec.labels)
 
     @cached_property
     def colors(self) -> Mapping[str, str]:
@@ -80,7 +81,8 @@ class Study:
             advice = f"If the runs have not been made yet, make them with: webmcp-stats run {spec.place.path}"
             raise DataError(f"{error}\n{advice}") from error
         check_listed_values(spec, prepared.unselected)
-        check_labels(spec, prepared.unselected, (self._analyse(call, prepared.data) for call in spec.tables.values()))
+        results = (self._analyse(call, prepared.data) for call in spec.tables.values())
+        check_labels_and_colors(spec, prepared.unselected, results)
         return prepared
 
     def result(self, name: str) -> pd.DataFrame:
@@ -188,7 +190,7 @@ class Study:
         figures, inputs = {}, contents.files_read()["sha256"].tolist()
         for name in progress(spec.figures, "Drawing", unit="figures"):
             call, colors = spec.figures[name], redact(self.colors)
-            draw = partial(draw_figure, call, prepared.data, spec.labels, colors)
+            draw = partial(draw_figure, call, prepared.data, CheckedLabels(spec.labels), colors)
             # A figure can show more of the data than its plotted values do, such as which runs failed.
             settings = [call.own.plot, call.options, spec.labels, colors, spec.data, inputs]
             figures[name] = figure_pages(name, redact(self._figure_rows(name)), draw, settings, previous)

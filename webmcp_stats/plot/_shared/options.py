@@ -4,8 +4,9 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypedDict
+from typing import Any, ParamSpec, TypedDict, cast
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
@@ -14,7 +15,9 @@ from webmcp_stats.plot._shared.chart import Drawing, hand_to_pyplot
 from webmcp_stats.plot._shared.palette import Colors
 from webmcp_stats.plot._shared.scales import Scale
 from webmcp_stats.plot._shared.style import our_style
+from webmcp_stats.render.labels import check_labels
 from webmcp_stats.render.numbers import Labels
+from webmcp_stats.render.results import flat
 
 Arguments = ParamSpec("Arguments")
 
@@ -34,7 +37,7 @@ class Options(TypedDict, total=False):
 _DEFAULTS = dict.fromkeys(Options.__annotations__) | {"scale": "auto", "narrow": False}
 _DESCRIPTIONS = """\
 labels : dict, optional
-    Display names for values and columns.
+    Display names for values and columns. A key that looks like a misspelling of a name in the result is an error.
 title : str, optional
     A title above the figure.
 colors : dict or list, optional
@@ -69,8 +72,11 @@ def plot_function(plot: Callable[Arguments, Drawing]) -> Callable[Arguments, Dra
         for name in kwargs:
             check_choice(f"option of plot.{plot.__name__}", name, signature.parameters)
         defaults: Any = _DEFAULTS | kwargs
+        check_labels(defaults["labels"])
         with our_style():
             drawing = plot(*args, **defaults)
+        result = args[0] if args else kwargs["result"]
+        check_labels(defaults["labels"], flat(cast(pd.DataFrame, result)), drawing.values)
         # Outside the style, since restoring the user's settings would undo those that a backend makes as it loads.
         if kwargs.get("ax") is None and kwargs.get("figure") is None:
             hand_to_pyplot(drawing)
