@@ -110,7 +110,7 @@ def test_a_changed_design_or_site_is_not_mixed_in(site, agent, tmp_path):
     study = write_study(tmp_path, conditions, TASKS)
     ws.run(study, sandbox=False)
     write_study(tmp_path, conditions, {"greet": ["Hello."]}, repeats=2, max_turns=3)
-    with pytest.raises(ws.OptionError, match=r"design has changed \(run.max_turns, tasks.greet.prompt\)"):
+    with pytest.raises(ws.OptionError, match=r"design has changed \(run.max_turns and tasks.greet.prompt\)"):
         ws.run(study, dry_run=True)
     write_study(tmp_path, conditions, TASKS, repeats=2)
     site.pages["/"] = page('add("hello", () => 1, { description: "Reworded." });')

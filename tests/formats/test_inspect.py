@@ -217,3 +217,52 @@ def test_in_our_own_logs_a_call_without_an_answer_was_never_made(load, metadata,
     log = inspect_log([inspect_sample(events=[asking("a")])])
     log["eval"]["metadata"] = metadata
     assert values(load(log).runs, "tool_calls") == [expected]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"value": "I", "explanation": "Grade not found in model output: looks right to me"},
+        {"value": None, "reason": "grader_failed"},
+    ],
+)
+def test_a_grader_that_gave_no_grade_is_an_error_and_not_a_wrong_answer(load, failure):
+    samples = [inspect_sample("a"), inspect_sample("b", value="I"), inspect_sample("c", scores={"match": failure})]
+    runs = load(inspect_log(samples)).runs
+    assert values(runs, "passed", "score") == [(True, 1), (False, 0), (None, None)]
+    assert runs["error"].dropna().str.startswith("the grader failed").tolist() == [True]
+
+
+def reply(text, stop_reason, usage):
+    output = {"choices": [{"message": {"content": text}, "stop_reason": stop_reason}], "completion": text}
+    return {"event": "model", "output": output | {"usage": usage}}
+
+
+@pytest.mark.parametrize(("judged", "passed"), [("I seem to have had trouble", False), (None, True)])
+def test_inspects_apology_is_no_answer_but_a_verdict_on_something_else_stands(load, judged, passed):
+    event = reply("\nI seem to have had trouble calling a function and replied with x.", "unknown", inspect_usage(9, 1))
+    sample = inspect_sample(events=[event], output=event["output"], scores={"match": {"value": "C", "answer": judged}})
+    runs = load(inspect_log([sample])).runs
+    assert values(runs, "passed", "disruption", "final_response") == [(passed, "malformed tool call", None)]
+
+
+def test_a_rejected_request_is_no_model_call_and_its_text_is_no_answer(load):
+    rejected = reply("Sorry, but I am unable to help with that request.", "content_filter", None)
+    events = [model_event(inspect_usage(100, 20)), rejected]
+    data = load(inspect_log([inspect_sample(value="I", events=events, output=rejected["output"])]))
+    assert values(data.runs, "tokens", "disruption", "final_response") == [(120, "content filter", None)]
+
+
+def test_a_reply_without_usage_makes_the_stated_total_unknown(load):
+    events = [reply("Looking.", "tool_calls", None), model_event(inspect_usage(100, 18))]
+    with pytest.warns(ws.ResultWarning, match="unknown"):
+        data = load(inspect_log([inspect_sample(events=events, model_usage={"m": inspect_usage(100, 18)})]))
+    assert data.runs["tokens"].isna().all()
+
+
+def test_one_hour_cache_writes_are_read_from_the_providers_own_usage(load):
+    raw = {"input_tokens": 1000, "output_tokens": 100, "cache_creation_input_tokens": 100_000}
+    raw["cache_creation"] = {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 100_000}
+    usage = inspect_usage(1000, 100, input_tokens_cache_write=100_000, total_tokens=101_100)
+    log = inspect_log([inspect_sample(events=[model_event(usage, call={"request": {}, "response": {"usage": raw}})])])
+    assert load(log).turns["cache_write_1h_tokens"].tolist() == [100_000]

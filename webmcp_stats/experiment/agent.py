@@ -1,32 +1,31 @@
 """One run as an Inspect task: a plain loop of model calls and tool calls, and its grading."""
 
-import json
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageTool, Model, ModelOutput, execute_tools
+from inspect_ai.model import ChatMessageSystem, ChatMessageTool, ChatMessageUser, Model, execute_tools
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
-from inspect_ai.tool import ToolDef
 from inspect_ai.util import LimitExceededError
-from tenacity import RetryError
 
-from webmcp_stats.capturing.tab import Tabs
 from webmcp_stats.errors import DataError
 from webmcp_stats.experiment.budget import Budget, BudgetExhausted
 from webmcp_stats.experiment.experiment_design import Design, TaskKeys, Trial, sent_name
-from webmcp_stats.experiment.site import Site, visiting
+from webmcp_stats.experiment.providers import ModelCaller, ProviderError
+from webmcp_stats.experiment.tool_source import Toolbox, ToolSource
+from webmcp_stats.schema import Disruption
 from webmcp_stats.surface.shared.rules import follows_rule
 
-SYSTEM_PROMPT = "You are on the page {path} of a website. Use your tools to do the user's task, then give your answer."
-_PROVIDER_PREAMBLE_TOKENS = 1000  # room for the instructions on tool use that providers add unseen
+_MALFORMED_CALL_PROMPT = "Your tool call could not be parsed. Make the call again, with valid JSON arguments."
+_MOST_MALFORMED_CALLS_IN_A_ROW = 3
+_ENDED_BY = "ended_by"  # the key in the run's store for the disruption that left it without an answer
 
 
 class RunError(Exception):
-    """Inspect records an exception's `message` as the run's error, and otherwise its repr."""
+    """Ends a run as an error. Inspect records an exception's `message` if it has one, and otherwise its repr."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -35,11 +34,11 @@ class RunError(Exception):
 
 @dataclass(frozen=True)
 class Agent:
-    """What all runs of an experiment share."""
+    """Makes the Inspect task for each run of an experiment."""
 
     design: Design
     models: dict[str, Model]
-    tabs: Tabs
+    source: ToolSource
     budget: Budget
 
     def task(self, trial: Trial, metadata: dict[str, Any]) -> Task:
@@ -51,12 +50,10 @@ class Agent:
             async def solve(state: TaskState, generate: Generate) -> TaskState:
                 try:
                     await self._run(trial, state)
-                except (DataError, BudgetExhausted) as error:
+                except (DataError, BudgetExhausted, ProviderError) as error:
                     raise RunError(str(error)) from None
-                except RetryError as error:
-                    raise RunError(f"The provider kept failing: {error.last_attempt.exception()}") from None
                 except TimeoutError:
-                    raise RunError("The page stopped answering.") from None
+                    raise RunError("The page stopped responding.") from None
                 return state
 
             return solve
@@ -71,46 +68,39 @@ class Agent:
         )
 
     async def _run(self, trial: Trial, state: TaskState) -> None:
-        start, condition = self.design.start(trial.condition, trial.task), self.design.conditions[trial.condition]
-        async with visiting(self.tabs, start, condition, self.design.run.allow) as site:
-            state.messages.insert(0, ChatMessageSystem(content=SYSTEM_PROMPT.format(path=site.path)))
-            began = monotonic() - site.tab.waited_s
+        caller = ModelCaller(self.models[trial.model], self.budget, self.design.run.max_reply_tokens)
+        async with self.source.open(trial) as toolbox:
+            state.messages.insert(0, ChatMessageSystem(content=toolbox.system_prompt))
+            began = monotonic() - toolbox.waited_s
             try:
-                await self._converse(self.models[trial.model], site, state)
+                await self._converse(caller, toolbox, state)
             finally:
-                state.metadata["duration_s"] = round(monotonic() - site.tab.waited_s - began, 3)
+                state.metadata["duration_s"] = round(monotonic() - began - toolbox.waited_s - caller.waited_s, 3)
 
-    async def _converse(self, model: Model, site: Site, state: TaskState) -> None:
-        max_turns = self.design.run.max_turns
+    async def _converse(self, caller: ModelCaller, toolbox: Toolbox, state: TaskState) -> None:
+        max_turns, malformed_calls = self.design.run.max_turns, 0
         for _ in range(max_turns):
-            tools = site.tools()
-            output = await self._generate(model, state.messages, tools)
-            state.messages.append(output.message)
+            tools = toolbox.tools()
+            output, disruption = await caller.reply(state.messages, tools)
+            malformed_calls = malformed_calls + 1 if disruption == Disruption.MALFORMED_CALL else 0
+            if 0 < malformed_calls < _MOST_MALFORMED_CALLS_IN_A_ROW:
+                state.messages.append(ChatMessageUser(content=_MALFORMED_CALL_PROMPT))
+                continue
+            if disruption:  # the text is a fragment, a refusal or Inspect's apology, so it is not an answer
+                state.store.set(_ENDED_BY, disruption)
+                return
+            if output.stop_reason != "model_length":  # in that case the text may be the provider's error
+                state.messages.append(output.message)
             if output.stop_reason in ("max_tokens", "model_length"):
                 limit = self.design.run.max_reply_tokens
                 message = "The reply reached max_reply_tokens, or the model's context was full."
                 raise LimitExceededError("token", value=limit, limit=limit, message=message)
             if not output.message.tool_calls:
-                state.output = output  # only a final reply is an answer, not a remark beside a call
+                state.output = output  # only a reply without tool calls is an answer
                 return
             state.messages.extend((await execute_tools(state.messages, tools)).messages)
-            await site.refresh()
+            await toolbox.refresh()
         raise LimitExceededError("turn", value=max_turns, limit=max_turns)
-
-    async def _generate(self, model: Model, messages: list[ChatMessage], tools: list[ToolDef]) -> ModelOutput:
-        most = _most_input_tokens(messages, tools) + self.design.run.max_reply_tokens
-        async with self.budget.reserve(most) as reservation:
-            output = await model.generate(messages, tools)
-            if output.usage and output.usage.total_tokens:
-                reservation.tokens = output.usage.total_tokens
-            return output
-
-
-def _most_input_tokens(messages: list[ChatMessage], tools: list[ToolDef]) -> int:
-    """A token covers at least one byte, so the request's size bounds its tokens whatever the tokenizer."""
-    definitions = [[tool.name, tool.description, tool.parameters.model_dump(exclude_none=True)] for tool in tools]
-    texts = [json.dumps(definitions), *(message.model_dump_json(exclude_none=True) for message in messages)]
-    return sum(len(text.encode()) for text in texts) + _PROVIDER_PREAMBLE_TOKENS
 
 
 def _grader(task: TaskKeys) -> Scorer:
@@ -120,6 +110,8 @@ def _grader(task: TaskKeys) -> Scorer:
     }
 
     async def grade(state: TaskState, target: Target) -> Score:
+        if disruption := state.store.get(_ENDED_BY):
+            return Score(value=0.0, explanation=f"The run ended without an answer ({disruption})")
         calls = [
             {"tool": each.function, "result": each.error.message if each.error else each.text, "is_error": each.error}
             for each in state.messages

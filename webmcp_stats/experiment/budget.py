@@ -10,18 +10,18 @@ from webmcp_stats.capturing.json_file import write_json
 
 
 class BudgetExhausted(Exception):
-    """The next model call could pass `max_tokens`."""
+    """The next model call could exceed `max_tokens`."""
 
 
 @dataclass
 class Reservation:
-    """The tokens of one model call: the most that it can use, until the caller sets what it did use."""
+    """The tokens of one request. This is an upper bound until the caller replaces it with the actual usage."""
 
     tokens: int
 
 
 class Budget:
-    """A call's most tokens are written to the ledger before it is made, so a kill cannot hide what it spent."""
+    """Each reservation is written to the ledger before its request is sent, so it counts even if we are killed."""
 
     def __init__(self, max_tokens: int, spent: int, ledger: Path) -> None:
         self.max_tokens, self.spent = max_tokens, spent
@@ -37,15 +37,12 @@ class Budget:
                 self.is_exhausted = True
                 raise BudgetExhausted(f"The next model call could have passed max_tokens ({self.max_tokens:,}).")
             self._call_ended.clear()
-            await self._call_ended.wait()  # an open call will give back what it does not use
+            await self._call_ended.wait()  # a call in progress will release the tokens that it does not use
         reservation = Reservation(most)
         self._add(most)
         self._open_calls += 1
         try:
             yield reservation
-        except Exception:
-            reservation.tokens = 0  # a failed request is not billed; a cancelled one may be, so it keeps its share
-            raise
         finally:
             self._open_calls -= 1
             self._call_ended.set()

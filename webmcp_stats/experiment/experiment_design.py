@@ -22,6 +22,7 @@ class RunKeys:
     max_turns: int = 12
     max_reply_tokens: int = 4096
     allow: Sequence[str] = ()
+    cache: bool = False
 
     def __post_init__(self) -> None:
         if not self.models or len(set(self.models)) < len(self.models):
@@ -123,5 +124,6 @@ class Design:
 
 
 def sent_name(tool: str) -> str:
-    """A tool's name as providers accept it. WebMCP also allows dots, and names twice as long."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
+    """A tool's name as all providers accept it. WebMCP also allows dots, a leading digit and longer names."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", tool)
+    return (name if re.match("[A-Za-z_]", name) else f"_{name}")[:64]

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,9 +10,10 @@ from webmcp_stats.dataset.steps.rates import PARTS, PublishedPrices
 from webmcp_stats.errors import OptionError, warn
 from webmcp_stats.experiment.experiment_design import Design, Trial
 from webmcp_stats.experiment.log_folder import LogFolder, locked
+from webmcp_stats.progress import message_stream
 from webmcp_stats.wording import counted, listed
 
-_LONGEST_ERROR = 300
+_LONGEST_ERROR = 2000  # room for any message of a provider, but not for a whole HTML page
 
 
 def run_experiment(
@@ -39,9 +39,10 @@ def run_experiment(
             return None
         from webmcp_stats.capturing.chromium import find_chromium, run_to_end
         from webmcp_stats.experiment.scheduler import Scheduler
+        from webmcp_stats.experiment.start_pages import live_sites
 
-        scheduler = Scheduler(design, folder, trials, parallel)
-        run_to_end(scheduler.run(find_chromium(browser), sandbox))
+        scheduler = Scheduler(design, folder, parallel)
+        run_to_end(scheduler.run(live_sites(design, find_chromium(browser), sandbox), trials))
     missing = len(set(trials) - folder.finished)
     _say(f"Finished {counted(len(trials) - missing, 'run')}. {_spending(scheduler.budget.spent, design)}")
     if idle := sorted({trial.model for trial in folder.finished} - folder.models_with_calls):
@@ -63,6 +64,8 @@ def _announce(design: Design, folder: LogFolder) -> list[Trial]:
     folder.check_same_design(design.fixed_settings())
     trials, keys = design.trials(), design.run
     missing = [trial for trial in trials if trial not in folder.finished]
+    if missing and not keys.cache:
+        folder.check_uncached()
     sizes = {"condition": len(design.conditions), "task": len(design.tasks), "model": len(keys.models)}
     factors = " × ".join(counted(size, noun) for noun, size in (sizes | {"repeat": keys.repeats}).items())
     _say(f"{factors} = {counted(len(trials), 'run')}: {len(trials) - len(missing):,} done, {len(missing):,} to make.")
@@ -96,4 +99,4 @@ def _spending(spent: int, design: Design) -> str:
 
 def _say(message: str) -> None:
     """This prints, unlike the rest of the library, since nobody should spend money without seeing how much."""
-    print(message, file=sys.stderr, flush=True)
+    print(message, file=message_stream(), flush=True)

@@ -11,8 +11,7 @@ from filelock import FileLock, Timeout
 from webmcp_stats.capturing.json_file import write_json
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.experiment.experiment_design import Trial
-
-_MOST_CHANGES_LISTED = 5
+from webmcp_stats.wording import some_of
 
 
 class LogFolder:
@@ -24,6 +23,7 @@ class LogFolder:
         self.finished: set[Trial] = set()
         self.models_with_calls: set[str] = set()
         self.tokens_spent = 0
+        self._was_cached_by_default = False
         self._recorded: list[dict[str, Any]] = []
         for file in sorted(path.glob("*.json")):
             with _explaining_damage(file):
@@ -37,18 +37,18 @@ class LogFolder:
         self._note(log)
 
     def check_same_design(self, settings: Mapping[str, Any]) -> None:
-        if changes := self._changes("design", settings):
+        # Logs from 0.3.0 have no `cache` setting. `check_uncached` covers them.
+        recorded = [{"run.cache": settings["run.cache"]} | each["design"] for each in self._recorded]
+        if changes := _changes(recorded, settings):
             raise self._refusal(f"The design has changed ({changes})", "Undo the change")
 
-    def check_same_site(self, fingerprints: Mapping[str, str]) -> None:
-        if changes := self._changes("site", fingerprints):
-            raise self._refusal(f"The site's tools have changed (on {changes})", "Deploy the earlier tools again")
+    def check_uncached(self) -> None:
+        if self._was_cached_by_default:
+            raise self._refusal("The prompt cache has become opt-in", "Set `cache = true` under [run]")
 
-    def _changes(self, part: str, now: Mapping[str, Any]) -> str:
-        changed = sorted(
-            {key for then in self._recorded for key in {*then[part], *now} if then[part].get(key) != now.get(key)}
-        )
-        return ", ".join(changed[:_MOST_CHANGES_LISTED]) + (" and more" if changed[_MOST_CHANGES_LISTED:] else "")
+    def check_same_site(self, fingerprints: Mapping[str, str]) -> None:
+        if changes := _changes([each["site"] for each in self._recorded], fingerprints):
+            raise self._refusal(f"The site's tools have changed (on {changes})", "Deploy the earlier tools again")
 
     def _refusal(self, problem: str, undo: str) -> OptionError:
         return OptionError(
@@ -62,11 +62,18 @@ class LogFolder:
             return
         (sample,), trial = log["samples"], Trial(**spec["metadata"]["trial"])
         self._recorded.append(spec["metadata"])
-        self.tokens_spent += sum(usage["total_tokens"] for usage in sample["model_usage"].values())
+        usages = sample["model_usage"].values()
+        self.tokens_spent += sum(usage["total_tokens"] for usage in usages)
+        if "run.cache" not in spec["metadata"]["design"]:
+            self._was_cached_by_default |= any(each.get("input_tokens_cache_write") for each in usages)
         if any(message["role"] == "tool" for message in sample["messages"]):
             self.models_with_calls.add(trial.model)
         if not sample.get("error"):
             self.finished.add(trial)
+
+
+def _changes(recorded: list[dict[str, Any]], now: Mapping[str, Any]) -> str:
+    return some_of(sorted({key for then in recorded for key in {*then, *now} if then.get(key) != now.get(key)}))
 
 
 @contextmanager

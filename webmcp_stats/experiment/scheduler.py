@@ -4,7 +4,7 @@ import json
 import logging
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -12,77 +12,71 @@ from typing import Any
 import jsonschema  # noqa: F401  # Inspect would import it in the first tool call, and add a second to that run
 from inspect_ai import Task, TaskSource, eval_async
 from inspect_ai.log import EvalLog
-from inspect_ai.model import GenerateConfig, Model, get_model
 from inspect_ai.util._display import init_display_type  # eval_async has no `display` argument
-from rich.text import Text
 
 from webmcp_stats import __version__
 from webmcp_stats.capturing.address import scrubbed
-from webmcp_stats.capturing.chromium import launched
-from webmcp_stats.capturing.tab import Tabs
-from webmcp_stats.errors import OptionError
 from webmcp_stats.experiment.agent import Agent
 from webmcp_stats.experiment.budget import Budget
 from webmcp_stats.experiment.experiment_design import Design, Trial
 from webmcp_stats.experiment.log_folder import LogFolder
-from webmcp_stats.experiment.start_pages import check_start_pages
+from webmcp_stats.experiment.providers import FILTERED_REQUEST, check_schemas, configured_model
+from webmcp_stats.experiment.tool_source import ToolSource
 from webmcp_stats.progress import progress
 
-_TIMEOUT_S = 30
 _MOST_ERRORS_IN_A_ROW = 3
 
 
 class Scheduler(TaskSource):
-    """Hands Inspect the next run whenever one ends, until they are done, the tokens run out or errors persist."""
+    """Gives Inspect the next run whenever one ends, until all are done, the tokens run out or errors persist."""
 
-    def __init__(self, design: Design, folder: LogFolder, trials: list[Trial], parallel: int) -> None:
+    def __init__(self, design: Design, folder: LogFolder, parallel: int) -> None:
         self.budget = Budget(design.run.max_tokens, folder.tokens_spent, folder.ledger)
         self.errors: list[str] = []
-        self._design, self._folder, self._trials, self._parallel = design, folder, trials, parallel
+        self._design, self._folder, self._parallel = design, folder, parallel
         self._errors_in_a_row = 0
         self._secrets: list[str] = []
         self._waiting: Iterator[Task] = iter(())
         self._ticks: Iterator[Trial] = iter(())
 
-    async def run(self, program: str, sandbox: bool) -> None:
+    async def run(self, opening: AbstractAsyncContextManager[ToolSource], trials: list[Trial]) -> None:
+        """Check the models and the tools before any token is spent, and then make the runs."""
         design = self._design
-        models = {name: _model(name, design.run.max_reply_tokens) for name in design.run.models}
-        self._secrets += [model.api.api_key or "" for model in models.values()]
-        for condition, task in product(design.conditions, design.tasks):
-            self._secrets += design.start(condition, task).secrets
-        async with launched(program, sandbox) as browser:
-            tabs = Tabs(browser, _TIMEOUT_S)
-            site = await check_start_pages(tabs, design)
-            self._folder.check_same_site(site)
-            agent = Agent(design, models, tabs, self.budget)
-            metadata = {
-                "webmcp_stats": __version__,
-                "browser": browser.version,
-                "design": design.fixed_settings(),
-                "site": site,
-            }
-            self._waiting = (agent.task(trial, metadata) for trial in self._trials)
-            self._ticks = iter(progress(self._trials, "Running", unit="runs"))
-            next(self._ticks)  # a bar counts an item when the next is asked for
-            init_display_type("log")  # silent without logging; "none" leaves an empty widget in a notebook
-            with tempfile.TemporaryDirectory() as staging, _without_logging():
-                await eval_async(
-                    self,
-                    model=None,
-                    max_tasks=self._parallel,
-                    fail_on_error=False,
-                    log_dir=staging,
-                    log_format="json",
-                    log_model_api=True,  # the request holds the tools as the provider got them
-                    log_realtime=False,
-                    ctl_server=False,
-                )
+        with ExitStack() as stack:
+            models = {name: stack.enter_context(configured_model(name, design.run)) for name in design.run.models}
+            async with opening as source:
+                for model, (condition, tools) in product(models, source.first_tools.items()):
+                    check_schemas(model, condition, tools)
+                self._folder.check_same_site(source.fingerprints)
+                self._secrets = [*source.secrets, *(model.api.api_key or "" for model in models.values())]
+                settings = {"design": design.fixed_settings(), "site": source.fingerprints}
+                metadata = {"webmcp_stats": __version__, **source.versions, **settings}
+                await self._make(trials, Agent(design, models, source, self.budget), metadata)
+
+    async def _make(self, trials: list[Trial], agent: Agent, metadata: dict[str, Any]) -> None:
+        """Make a batch of runs, and return when none is in progress."""
+        self._waiting = (agent.task(trial, metadata) for trial in trials)
+        self._ticks = iter(progress(trials, "Running", unit="runs"))
+        next(self._ticks)  # the bar counts an item only when the next one is requested
+        init_display_type("log")  # silent while logging is off; "none" leaves an empty widget in a notebook
+        with tempfile.TemporaryDirectory() as staging, _without_logging():
+            await eval_async(
+                self,
+                model=None,
+                max_tasks=self._parallel,
+                fail_on_error=False,
+                log_dir=staging,
+                log_format="json",
+                log_model_api=True,  # keeps the tools as they were sent, and the provider's raw response
+                log_realtime=False,
+                ctl_server=False,
+            )
 
     def initial_tasks(self) -> list[Task]:
         return list(islice(self._waiting, self._parallel))
 
     async def task_complete(self, log: EvalLog) -> list[Task]:
-        if log.status != "success":  # Inspect's word for a run that ended, even in an error, and was not cancelled
+        if log.status != "success":  # a run that ended in an error is a "success" too, unless it was cancelled
             self.errors += [scrubbed(log.error.message, self._secrets)] if log.error else []
             return []
         staged = Path(log.location)
@@ -90,11 +84,13 @@ class Scheduler(TaskSource):
         staged.unlink()
         (sample,) = record["samples"]
         error = sample["error"]["message"] if sample.get("error") else None
-        if not (error and self.budget.is_exhausted and not sample["model_usage"]):  # such a run never began
+        has_begun = any(event["event"] == "model" for event in sample["events"])
+        if has_begun or not self.budget.is_exhausted:
             self._folder.add(staged.name, record)
         next(self._ticks, None)
         self.errors += [error] if error else []
-        self._errors_in_a_row = self._errors_in_a_row + 1 if error else 0
+        if not (error or "").startswith(FILTERED_REQUEST):  # one filtered task must not hold up the others
+            self._errors_in_a_row = self._errors_in_a_row + 1 if error else 0
         if self.budget.is_exhausted or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
             self._waiting = iter(())
         return list(islice(self._waiting, 1))
@@ -114,15 +110,3 @@ def _without_logging() -> Iterator[None]:
         yield
     finally:
         logging.disable(before)
-
-
-def _model(name: str, max_reply_tokens: int) -> Model:
-    config = GenerateConfig(max_tokens=max_reply_tokens, max_retries=8, max_transient_retries=2)
-    try:
-        model = get_model(name, config=config, memoize=False)
-    except Exception as error:  # each provider has its own errors for a missing key, package or model
-        reason = " ".join(Text.from_markup(str(getattr(error, "message", error))).plain.split())
-        raise OptionError(f"The model {name!r} cannot be used. {reason.removeprefix('ERROR: ')}") from None
-    if hasattr(model.api, "strict_tools"):
-        model.api.strict_tools = False  # strict mode changes the definitions, and rules out optional parameters
-    return model

@@ -16,6 +16,7 @@ from webmcp_stats.capturing.tab import Tab, Tabs, Tool
 from webmcp_stats.errors import DataError
 from webmcp_stats.experiment.experiment_design import ConditionKeys, sent_name
 
+_SYSTEM_PROMPT = "You are on the page {path} of a website. Use your tools to do the user's task, then give your answer."
 _OFF_ORIGIN = "Refused: that leads away from this site."
 _OPEN_PAGE_SCHEMA = {
     "properties": {"url": {"type": "string", "description": "The page's path, such as /about."}},
@@ -24,7 +25,7 @@ _OPEN_PAGE_SCHEMA = {
 
 
 class Site:
-    """A ToolError is the site's answer, and goes to the agent. Any other failure ends the run as an error."""
+    """The `Toolbox` of a run on a live site."""
 
     def __init__(self, tab: Tab, condition: ConditionKeys, allow: Collection[str], refused_origins: list[str]) -> None:
         self.tab = tab
@@ -35,6 +36,14 @@ class Site:
     def path(self) -> str:
         """Where the agent is. The host and the query are left out, as they may give away the condition."""
         return urlsplit(self.tab.page.url).path
+
+    @property
+    def system_prompt(self) -> str:
+        return _SYSTEM_PROMPT.format(path=self.path)
+
+    @property
+    def waited_s(self) -> float:
+        return self.tab.waited_s
 
     async def open(self) -> None:
         try:

@@ -1,19 +1,43 @@
-"""Open an experiment's start pages before any token is spent, and check the design against their tools."""
+"""Start the browser and check the design against the tools of the start pages, before any token is spent."""
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from itertools import product
 
+from inspect_ai.tool import ToolDef
+
+from webmcp_stats.capturing.chromium import launched
 from webmcp_stats.capturing.tab import Tabs, Tool
 from webmcp_stats.errors import check_choice, warn
-from webmcp_stats.experiment.experiment_design import Design
+from webmcp_stats.experiment.experiment_design import Design, Trial
 from webmcp_stats.experiment.site import visiting
+from webmcp_stats.experiment.tool_source import Toolbox, ToolSource
 from webmcp_stats.progress import progress
 from webmcp_stats.wording import listed
 
+_TIMEOUT_S = 30
 
-async def check_start_pages(tabs: Tabs, design: Design) -> dict[str, str]:
-    """Give a fingerprint of each start page's tools, by its URL."""
+
+@asynccontextmanager
+async def live_sites(design: Design, program: str, sandbox: bool) -> AsyncIterator[ToolSource]:
+    """The conditions' sites as the source of the agent's tools. The browser is closed on leaving."""
+    async with launched(program, sandbox) as browser:
+        tabs = Tabs(browser, _TIMEOUT_S)
+
+        def open_site(trial: Trial) -> AbstractAsyncContextManager[Toolbox]:
+            start = design.start(trial.condition, trial.task)
+            return visiting(tabs, start, design.conditions[trial.condition], design.run.allow)
+
+        first_tools, fingerprints = await _check_start_pages(tabs, design)
+        secrets = [each for pair in product(design.conditions, design.tasks) for each in design.start(*pair).secrets]
+        yield ToolSource(open_site, first_tools, fingerprints, {"browser": browser.version}, secrets)
+
+
+async def _check_start_pages(tabs: Tabs, design: Design) -> tuple[dict[str, list[ToolDef]], dict[str, str]]:
+    """Return the tools that each condition offers at the start, and a fingerprint of each page's tools by URL."""
+    first_tools: dict[str, list[ToolDef]] = {name: [] for name in design.conditions}
     fingerprints: dict[str, str] = {}
     offered: set[str] = set()
     for name, condition in design.conditions.items():
@@ -21,7 +45,7 @@ async def check_start_pages(tabs: Tabs, design: Design) -> dict[str, str]:
         starts = dict.fromkeys(design.start(name, task) for task in design.tasks)
         for start in progress(starts, f"Checking {name}", unit="pages"):
             async with visiting(tabs, start, condition, ()) as site:
-                site.tools()  # fails on a definition that cannot be sent
+                first_tools[name] += site.tools()
             if condition.channel == "tools":
                 tools += site.page_tools
                 fingerprints[start.shown] = _fingerprint(site.page_tools)
@@ -31,7 +55,7 @@ async def check_start_pages(tabs: Tabs, design: Design) -> dict[str, str]:
         _warn_if_all_refused(name, [tool for tool in tools if tool["name"] not in condition.hide], design.run.allow)
         offered |= names
     _warn_of_unseen_names(design, offered)
-    return fingerprints
+    return first_tools, fingerprints
 
 
 def _warn_if_all_refused(condition: str, tools: list[Tool], allow: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from webmcp_stats.errors import DataError
+from webmcp_stats.formats.failures import disruption_of_finish
 from webmcp_stats.formats.fields import (
     UniqueNames,
     count,
@@ -19,14 +20,20 @@ from webmcp_stats.formats.fields import (
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.json_text import parse_json
 from webmcp_stats.formats.protocol import Format, Item, Note, Record, Run
+from webmcp_stats.formats.provider_usage import billing_fields
 from webmcp_stats.formats.responses import reports_error
 from webmcp_stats.formats.token_counts import TOKEN_COLUMNS, known_sum
 from webmcp_stats.formats.tool_rows import call_row, defined_tool
 from webmcp_stats.formats.zips import Zip
 from webmcp_stats.progress import progress
+from webmcp_stats.schema import Disruption
 from webmcp_stats.wording import counted
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_GRADE_NOT_FOUND = "Grade not found in model output"  # older releases score such a sample as incorrect
+_GRADER_FAILURES = ("grader_failed", "scoring_failed")
+# Text that Inspect writes in place of a reply from Gemini.
+_APOLOGY, _NO_CONTENT = "I seem to have had trouble calling a function", "(no content)"
 _ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
 _LONGEST_REFERENCE = 100
 _DELEGATING_SPANS = ("tool", "handoff")
@@ -46,12 +53,21 @@ def scores_of(sample: Record) -> dict[str, float | None]:
     scores = mapping(sample, "scores") or ({"score": sample["score"]} if sample.get("score") else {})
     values: dict[str, float | None] = {}
     for scorer in scores:
-        value = mapping(scores, scorer).get("value")
+        value = None if _grader_failure(mapping(scores, scorer)) else mapping(scores, scorer).get("value")
         if isinstance(value, dict):
             values |= {f"{scorer}.{key}": _as_number(each) for key, each in value.items()}
         else:
             values[scorer] = _as_number(value)
     return values
+
+
+def _grader_failure(score: Record) -> str | None:
+    """Why the grader gave no verdict, if it gave none."""
+    explanation = str(score.get("explanation") or "")
+    is_unscored = score.get("value") == "I" or _as_number(score.get("value")) is None
+    if is_unscored and (score.get("reason") in _GRADER_FAILURES or explanation.startswith(_GRADE_NOT_FOUND)):
+        return f"the grader failed: {explanation or score['reason']}"
+    return None
 
 
 def _as_number(value: Any) -> float | None:
@@ -79,12 +95,13 @@ class Headline:
         entry = next((each for each in entries if each.get("name") == name), {})
         self.accuracy = _as_number(mapping(mapping(entry, "metrics"), "accuracy").get("value"))
 
-    def among(self, scores: dict[str, float | None]) -> float | None:
+    def name_among(self, scores: dict[str, float | None]) -> str:
+        """The name of the score that decides the run, or "" if the sample lacks it."""
         for name in self._names:
             if name in scores:
-                return scores[name]
+                return name
         prefix = f"{self._names[-1]}." if self._names else ""
-        return next((score for name, score in scores.items() if name.startswith(prefix)), None)
+        return next((name for name in scores if name.startswith(prefix)), "")
 
 
 def usage_counts(usage: Record, has_doubled_reasoning: bool) -> Record:
@@ -101,6 +118,44 @@ def usage_counts(usage: Record, has_doubled_reasoning: bool) -> Record:
     }
 
 
+def disruption_of_reply(event: Record) -> str | None:
+    """The `disruption` that a model event shows, or None for an ordinary reply.
+
+    Inspect reduces many finish reasons to "unknown", so the provider's own response is used where it was logged.
+    """
+    output = mapping(event, "output")
+    choices = objects(output, "choices")
+    if not choices:
+        return Disruption.PROVIDER_ERROR.value if _response(event) else None
+    stop_reason, details = choices[0].get("stop_reason"), mapping(choices[0], "stop_details")
+    if stop_reason == "content_filter" and was_rejected(event):
+        return Disruption.CONTENT_FILTER.value
+    if stop_reason not in ("unknown", "content_filter") and details.get("type") != "refusal":
+        return Disruption.PROVIDER_ERROR.value if output.get("completion") == _NO_CONTENT else None
+    if _APOLOGY in str(output.get("completion")):
+        return Disruption.MALFORMED_CALL.value
+    response = _response(event)
+    first = next(iter(objects(response, "choices") or objects(response, "candidates")), response)
+    reasons = [first.get(key) for key in ("finish_reason", "finishReason", "stop_reason")]
+    return next(filter(None, map(disruption_of_finish, [*reasons, details.get("type"), stop_reason])), None)
+
+
+def was_rejected(event: Record) -> bool:
+    """Whether the provider rejected the request. Inspect turns some rejections into a reply that holds their text."""
+    output, call = mapping(event, "output"), mapping(event, "call")
+    if output.get("usage"):
+        return False
+    if call.get("response"):
+        return bool(call.get("error"))
+    return any(choice.get("stop_reason") in ("content_filter", "model_length") for choice in objects(output, "choices"))
+
+
+def _response(event: Record) -> Record:
+    """The provider's own response. Where Inspect sent several requests for one event, this is the last."""
+    response = mapping(mapping(event, "call"), "response")
+    return next(reversed(objects(response, "responses")), response)
+
+
 class _Scope(NamedTuple):
     """Whose work the events in a span are."""
 
@@ -114,6 +169,8 @@ class Transcript:
     def __init__(self, sample: Record, has_doubled_reasoning: bool) -> None:
         self.turns: list[Record] = []
         self.was_compacted = False
+        self.disruption: str | None = None  # of the latest reply that had one
+        self.ends_without_answer = False  # the last reply was disrupted, or is the text of a provider's error
         self._calls: list[Record] = []
         self._requested: dict[object, Record] = {}  # calls that a model asked for, and that no event has shown yet
         self._definitions: dict[str, Record] = {}
@@ -185,7 +242,17 @@ class Transcript:
             self._add_definitions(event)
         if not usage and (event.get("error") or event.get("pending")):
             return
+        is_rejected = was_rejected(event)
+        if role == "agent":
+            completion = {"completion": self._resolved(output.get("completion"))}
+            disruption = disruption_of_reply(event | {"output": output | completion})
+            self.disruption, self.ends_without_answer = disruption or self.disruption, bool(disruption) or is_rejected
+        if is_rejected:
+            return
         turn = usage_counts(usage, self._has_doubled_reasoning)
+        if event.get("call"):
+            billing = billing_fields(mapping(_response(event), "usage"))
+            turn |= {name: value for name, value in billing.items() if value}
         turn["role"], turn["model"] = role, event.get("model")
         turn["agent"] = self._subagent_name(scope.subagent) if role == "subagent" else None
         turn["replayed"] = event.get("cache") == "read" or None
@@ -290,7 +357,7 @@ class _Log:
 
     def __init__(self, header: Record, summaries: Iterable[Record]) -> None:
         self._header, self._spec, self._headline = header, header["eval"], Headline(header)
-        scores = {self._headline.among(scores_of(summary)) for summary in summaries}
+        scores = {each.get(self._headline.name_among(each)) for each in map(scores_of, summaries)}
         self._has_verdicts = all(map(is_share, scores))
         # An accuracy shows that 1 is the best score. Without one, nothing but 1s could be the foot of a scale.
         self._may_be_a_scale = scores - {None} == {1} and self._headline.accuracy is None
@@ -348,8 +415,13 @@ class _Log:
 
     def _run(self, sample: Record) -> Run:
         transcript, scores = Transcript(sample, self._has_doubled_reasoning), scores_of(sample)
-        calls, score = transcript.calls(may_be_bridged=not self._own_columns), self._headline.among(scores)
-        error, limit, epoch = sample.get("error"), sample.get("limit"), sample.get("epoch", 1)
+        calls, headline = transcript.calls(may_be_bridged=not self._own_columns), self._headline.name_among(scores)
+        graded = mapping(mapping(sample, "scores"), headline)
+        answer = _final_response(mapping(sample, "output"))
+        if self._has_verdicts and scores.get(headline) and _is_for_apology(graded, answer):
+            scores[headline] = 0.0
+        score, error = scores.get(headline), sample.get("error") or _grader_failure(graded)
+        limit, epoch = sample.get("limit"), sample.get("epoch", 1)
         made_id = f"{self._spec.get('task_id')}/{self._spec.get('run_id')}/{sample['id']}/{epoch}"
         fields = self._shared | self._spending(sample, transcript)
         fields |= {
@@ -363,10 +435,12 @@ class _Log:
             "limit": limit.get("type") if isinstance(limit, dict) else limit,
             "duration_s": sample.get("total_time"),
             "tool_calls": len(calls),
-            "final_response": _final_response(mapping(sample, "output")),
+            "final_response": None if transcript.ends_without_answer else answer,
             "recorded_at": sample.get("started_at") or self._spec.get("created"),
             "working_time_s": sample.get("working_time"),
         }
+        if transcript.disruption and not fields["error"]:
+            fields["disruption"] = transcript.disruption
         fields |= {f"score.{name}": value for name, value in scores.items()}
         for name, value in mapping(sample, "metadata").items():
             if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _LONGEST_LABEL):
@@ -404,6 +478,14 @@ def _difference(totals: list[Record], parts: list[Record]) -> Record:
             total = None if total < 0 or (name == "cost_usd" and None in values) else total
         difference[name] = total
     return difference
+
+
+def _is_for_apology(score: Record, answer: str | None) -> bool:
+    """Whether the scorer judged Inspect's apology for a malformed call, and not, say, the state of a sandbox."""
+    if _APOLOGY not in (answer or ""):
+        return False
+    judged = str(score.get("answer") or "").strip().casefold()
+    return bool(judged) and judged in str(answer).casefold()
 
 
 def _final_response(output: Record) -> str | None:

@@ -1,0 +1,242 @@
+"""Runs through the providers' real libraries, against loopback servers. The agent has plain tools and no browser."""
+
+import json
+import warnings
+from contextlib import asynccontextmanager, nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pytest
+from inspect_ai.tool import ToolDef, ToolParams
+from provider_servers import PROVIDERS, Raw, Say, provider_server
+from sites import write_study
+
+import webmcp_stats as ws
+from webmcp_stats.experiment.experiment_design import sent_name
+from webmcp_stats.experiment.tool_source import ToolSource
+
+CALL, ANSWER = Say(calls=("look",)), Say("The function is rye.")
+TASK = {"prompt": "Find it.", "checks.said.answer": "function"}  # Inspect's apology contains this word too
+SDKS = ["anthropic", "chat", "responses", "google"]
+
+
+class PlainTools:
+    system_prompt, waited_s = "Use your tools.", 0
+
+    def __init__(self, schemas):
+        self.schemas = schemas
+
+    def tools(self):
+        async def call(**kwargs: Any):
+            return "rye"
+
+        return [ToolDef(call, sent_name(name), "A tool.", ToolParams(**each)) for name, each in self.schemas.items()]
+
+    async def refresh(self):
+        pass
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(provider, *steps, tools=None, tasks=None, **keys):
+        toolbox = PlainTools(tools or {"look": {}})
+
+        @asynccontextmanager
+        async def plain_tools(*_):
+            yield ToolSource(lambda _: nullcontext(toolbox), {"only": toolbox.tools()}, {}, {}, [])
+
+        monkeypatch.setattr("webmcp_stats.experiment.start_pages.live_sites", plain_tools)
+        monkeypatch.setattr("webmcp_stats.capturing.chromium.find_chromium", lambda _: "")
+        monkeypatch.setattr("webmcp_stats.experiment.providers._FIRST_WAIT_S", 0.001)
+        conditions, keys = {"only": {"url": "http://127.0.0.1/"}}, {"models": [PROVIDERS[provider].model]} | keys
+        study = write_study(tmp_path, conditions, tasks or {"find": TASK}, **keys)
+        with provider_server(steps) as server, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ws.ResultWarning)
+            run.server = server
+            data = ws.run(study, parallel=1)
+        assert all(path.endswith(PROVIDERS[provider].path) for path in server.paths)
+        return SimpleNamespace(
+            data=data,
+            last=data.runs.sort_values("recorded_at").astype(object).replace({np.nan: None}).to_dict("records")[-1],
+            requests=server.requests,
+            billed=server.billed,
+            tally=sum(map(sum, server.billed)),
+            ledger=int((tmp_path / "runs" / ".tokens-spent").read_text()),
+            warnings=" ".join(str(each.message) for each in caught if each.category is ws.ResultWarning),
+        )
+
+    return run
+
+
+def outcome(ran):
+    return [ran.last.get(name) for name in ("passed", "disruption", "final_response", "error")]
+
+
+def http_error(status, message, code=None, **headers):
+    """One body serves all three providers, which nest the message alike."""
+    body = {"type": "error", "error": {"message": message, "code": code or status, "type": code or "api_error"}}
+    return Raw(status, body, {name.replace("_", "-"): value for name, value in headers.items()})
+
+
+@pytest.mark.parametrize(("provider", "cache"), [*((name, False) for name in SDKS), ("anthropic", True)])
+def test_tokens_and_cost_equal_the_servers_tally(run, provider, cache):
+    ran = run(provider, Say(calls=("look", "look")), CALL, ANSWER, **({"cache": True} if cache else {}))
+    assert len(ran.requests) == 3  # so there was no greeting to test for reasoning summaries
+    assert outcome(ran) == [True, None, ANSWER.text, None]
+    assert (ran.last["tool_calls"], ran.warnings) == (3, "")
+    assert ran.last["tokens"] == ran.ledger == ran.tally
+    assert ran.data.turns["tokens"].tolist() == list(map(sum, ran.billed))
+    assert (ran.last["cache_read_tokens"] or 0) == sum(each.cache_read for each in ran.billed)
+    bill = np.sum(np.array(ran.billed) * PROVIDERS[provider].prices) / 1e6
+    assert ran.data.price().runs["cost_usd"].tolist() == [pytest.approx(bill, rel=1e-9)]
+    assert ("cache_control" in json.dumps(ran.requests)) == cache
+
+
+@pytest.mark.parametrize(
+    ("provider", "finish", "disruption"),
+    [
+        ("anthropic", "refusal", "refusal"),
+        ("chat", "refusal", "refusal"),
+        ("chat", "content_filter", "content filter"),
+        ("responses", "refusal", "refusal"),
+        ("responses", "content_filter", "content filter"),
+        ("google", "RECITATION", "content filter"),
+    ],
+)
+def test_a_refusal_or_a_filtered_reply_is_marked_and_its_text_is_not_graded(run, provider, finish, disruption):
+    ran = run(provider, CALL, Say("That function", finish=finish))
+    assert outcome(ran) == [False, disruption, None, None]
+    assert ran.last["tokens"] == ran.ledger == ran.tally
+
+
+def test_inspects_apology_for_a_malformed_call_is_not_graded_or_sent(run):
+    ran = run("google", CALL, Say(finish="MALFORMED_FUNCTION_CALL"))
+    assert outcome(ran) == [False, "malformed tool call", None, None]
+    assert ran.data.turns["tokens"].tolist() == list(map(sum, ran.billed))
+    assert len(ran.requests) == 4
+    assert "trouble" not in json.dumps(ran.requests)
+
+
+def test_a_model_can_recover_from_a_malformed_call(run):
+    ran = run("google", Say(finish="MALFORMED_FUNCTION_CALL"), CALL, ANSWER)
+    assert outcome(ran) == [True, "malformed tool call", ANSWER.text, None]
+
+
+def test_max_tokens_bounds_the_requests_after_a_malformed_call(run):
+    ran = run("google", Say(finish="MALFORMED_FUNCTION_CALL", output_tokens=4096), max_tokens=6000)
+    assert 4096 < ran.tally == ran.ledger <= 6000
+    assert "max_tokens" in ran.last["error"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "step", "message"),
+    [
+        ("anthropic", http_error(400, "Your credit balance is too low."), "HTTP 400: Your credit balance is too low."),
+        ("anthropic", http_error(400, "Output blocked by content filtering policy"), "request: Output blocked"),
+        ("anthropic", Raw(200, http_error(502, "Upstream is down.").body), "Upstream is down."),
+        ("responses", http_error(400, "This function was flagged.", "invalid_prompt"), "This function was flagged."),
+        ("responses", http_error(429, "No credit is left.", "insufficient_quota"), "HTTP 429: No credit is left."),
+        ("gateway", http_error(429, "No credit is left.", "insufficient_quota"), "HTTP 429: No credit is left."),
+        ("gateway", Raw(200, http_error(502, "Upstream is down.").body), "Upstream is down."),
+        ("chat", Raw(200, http_error(502, "Upstream is down.").body), "Upstream is down."),
+        ("chat", http_error(429, "Wait a day.", retry_after="86400"), "HTTP 429: Wait a day."),
+        ("google", http_error(400, "API key not valid."), "HTTP 400: API key not valid."),
+    ],
+)
+def test_a_rejection_is_an_error_with_the_providers_message_at_once_and_is_free(run, provider, step, message):
+    ran = run(provider, CALL, step)
+    assert outcome(ran)[:3] == [None, None, None]
+    assert message in ran.last["error"]
+    assert message in ran.warnings
+    assert len(ran.requests) == 2
+    assert ran.last["tokens"] == ran.ledger == ran.tally
+
+
+@pytest.mark.parametrize(
+    ("provider", "step"),
+    [
+        ("gateway", Say("The function", finish="error")),
+        ("chat", Raw(200, {"id": "c", "model": "gpt-4o-mini", "choices": []})),
+        ("chat", Raw(200, {})),
+        ("google", Raw(200, {})),
+        ("anthropic", Say("The function", has_usage=False)),
+    ],
+)
+def test_a_broken_reply_is_an_error_and_the_run_is_made_again(run, provider, step):
+    ran = run(provider, CALL, step)
+    assert outcome(ran)[:3] == [None, None, None]
+    assert ran.last["error"].startswith("The provider")
+    assert "TypeError" not in ran.last["error"]
+    assert ran.ledger >= ran.tally
+    assert outcome(run(provider, CALL, ANSWER)) == [True, None, ANSWER.text, None]
+
+
+def test_a_filtered_task_does_not_stop_the_experiment(run):
+    ran = run("chat", *[http_error(400, "Flagged.", "invalid_prompt")] * 3, CALL, ANSWER, repeats=4)
+    assert (ran.data.runs["error"].count(), ran.data.runs["passed"].sum()) == (3, 1)
+
+
+@pytest.mark.parametrize("provider", ["chat", "responses", "google"])
+def test_a_reply_without_usage_makes_the_total_unknown(run, provider):
+    ran = run(provider, Say(calls=("look",), has_usage=False), ANSWER)
+    assert [ran.last[name] for name in ("passed", "tokens", "input_tokens")] == [True, None, None]
+    assert "unknown" in ran.warnings
+    assert ran.ledger >= ran.tally
+
+
+def test_a_full_context_is_a_limit_and_its_request_is_free(run):
+    ran = run("anthropic", CALL, http_error(400, "prompt is too long: the function of it"))
+    assert (ran.last["limit"], *outcome(ran)) == ("token", False, None, None, None)
+    assert ran.last["tokens"] == ran.ledger == ran.tally
+
+
+@pytest.mark.parametrize("provider", SDKS)
+def test_waits_for_a_rate_limit_are_left_out_of_the_time(run, provider):
+    ran = run(provider, CALL, http_error(429, "Slow down.", retry_after="1"), http_error(503, "Busy."), ANSWER)
+    assert outcome(ran) == [True, None, ANSWER.text, None]
+    assert 0 < ran.last["duration_s"] <= ran.last["working_time_s"] - 0.99
+    assert ran.last["tokens"] == ran.ledger == ran.tally
+
+
+def test_an_outage_ends_with_the_providers_message(run):
+    ran = run("anthropic", http_error(529, "Overloaded"))
+    assert (len(ran.requests), ran.ledger) == (6, 0)
+    assert ran.last["error"] == "The provider answered with HTTP 529: Overloaded"
+
+
+def test_a_request_whose_reply_is_lost_stays_in_the_budget(run):
+    ran = run("chat", Raw(None, {}), max_tokens=12_000)  # each request could cost over 5,000 tokens
+    assert len(ran.requests) == 2
+    assert 10_000 < ran.ledger <= 12_000
+
+
+def test_a_name_that_gemini_rejects_is_adapted(run):
+    task = {"prompt": "Find it.", "checks.used.tool": "3d.view"}
+    ran = run("google", Say(calls=("_3d_view",)), ANSWER, tools={"3d.view": {}}, tasks={"find": task})
+    assert [each["name"] for each in ran.requests[0]["tools"][0]["functionDeclarations"]] == ["_3d_view"]
+    assert ran.last["passed"]
+
+
+EITHER = {"properties": {"a": {"type": "string"}}, "anyOf": [{"required": ["a"]}, {"required": ["b"]}]}
+
+
+def test_a_schema_that_anthropic_rejects_is_refused_before_any_request(run):
+    with pytest.raises(ws.OptionError, match=r"tool 'either'.*anyOf at its top level.*\[conditions.only\]"):
+        run("anthropic", ANSWER, tools={"look": {}, "either": EITHER})
+    assert run.server.requests == []
+
+
+@pytest.mark.parametrize("provider", ["chat", "responses", "google"])
+def test_other_providers_are_not_sent_that_keyword(run, provider):
+    assert "anyOf" not in json.dumps(run(provider, ANSWER, tools={"either": EITHER}).requests)
+
+
+def test_cached_runs_of_an_earlier_release_are_not_joined_by_uncached_ones(run, tmp_path):
+    run("anthropic", CALL, ANSWER, cache=True)
+    (log,) = (tmp_path / "runs").glob("*.json")
+    log.write_text(log.read_text().replace('"run.cache": true,', ""))
+    assert run("anthropic").requests == []  # the experiment is complete
+    with pytest.raises(ws.OptionError, match="Set `cache = true`"):
+        run("anthropic", repeats=2)
+    assert len(run("anthropic", CALL, ANSWER, repeats=2, cache=True).data.runs) == 2
