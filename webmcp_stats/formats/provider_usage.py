@@ -62,6 +62,8 @@ _SPELLINGS = {
         "cachedInputTokens",  # the Vercel AI SDK before version 6, and Codex
         "input_token_details.cache_read",  # LangChain
         "prompt_cache_hit_tokens",  # DeepSeek
+        "num_cached_tokens",  # Mistral
+        "cacheReadInputTokenCount",  # Bedrock writes this beside `cacheReadInputTokens`
         "cached_tokens",
         "cache_reads",
         "tokens.cache_read",
@@ -70,6 +72,7 @@ _SPELLINGS = {
         "cache_write_tokens",
         "inputTokenDetails.cacheWriteTokens",
         "input_token_details.cache_creation",
+        "cacheWriteInputTokenCount",
         "cache_creation_tokens",
         "cache_writes",
         "tokens.cache_write",

@@ -98,15 +98,19 @@ def reconcile_parts(counts: Counts, cache_is_apart: Mask, reasoning_is_apart: Ma
     total, and a part that is larger than the count that should include it.
     """
     stated, inputs, outputs = counts["tokens"], counts["input_tokens"], counts["output_tokens"]
-    cache = or_zero(counts["cache_read_tokens"]) + or_zero(counts["cache_write_tokens"])
-    reasoning = or_zero(counts["reasoning_tokens"])
+    read, written = or_zero(counts["cache_read_tokens"]), or_zero(counts["cache_write_tokens"])
+    cache, reasoning = read + written, or_zero(counts["reasoning_tokens"])
+    if reasoning.any():  # Gemini omits the count of a reply's text when it has only thoughts
+        outputs = np.where(np.isnan(outputs) & (reasoning > 0) & (stated - inputs == reasoning), 0, outputs)
     gap = stated - inputs - outputs
     is_explained = (gap > 0) & ((gap == cache) | (gap == reasoning) | (gap == cache + reasoning))
     is_unexplained = (np.abs(gap) > 0) & ~is_explained
     total_shows_cache = is_explained & ((gap == cache) | (gap > reasoning))
     total_shows_reasoning = is_explained & (gap != cache)
 
-    adds_cache = (cache > 0) & (inputs >= 0) & (total_shows_cache | cache_is_apart | (cache > inputs))
+    # OpenRouter can count the same tokens of one prompt as both written to the cache and read from it.
+    cache_exceeds_input = np.where(read == written, read, cache) > inputs
+    adds_cache = (cache > 0) & (inputs >= 0) & (total_shows_cache | cache_is_apart | cache_exceeds_input)
     adds_reasoning = total_shows_reasoning | (reasoning_is_apart & (gap != 0) & ~is_explained) | (reasoning > outputs)
     counts["input_tokens"] = inputs + cache * adds_cache
     counts["output_tokens"] = outputs + reasoning * adds_reasoning
