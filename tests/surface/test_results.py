@@ -64,7 +64,7 @@ def findings(result):
         ("catalog_diff", "From old to new, 2 tools were changed: find and read."),
         ("channels", "Compared with calling read, reading the pages took"),
         ("context_growth", "In new, the first model call took a median of 20 tokens, and most runs made no second"),
-        ("explain", "In all runs, new used 2,860 more tokens per run than old"),
+        ("explain", "Overall, new used 96.6% more tokens per run than old"),
         ("lint", "In old, the tools failed 1 of 1 check: errors for find."),
         ("regrade", "In new, 1 of 1 run passed under the new checks."),
         ("sequences", "In new, 1 of 1 run followed a sequence of tool calls that no baseline run did (−1 find)"),

@@ -97,6 +97,8 @@ class Analysis:
         The names of the plots that draw this result, the default one first.
     failure
         For a check, says why it failed, or gives None. The command then exits with status 1.
+    overview
+        Condenses a long result into a few rows, which are displayed above it. It may return None.
     """
 
     title: str
@@ -108,6 +110,7 @@ class Analysis:
     methods: Callable[[pd.DataFrame], Iterable[str]]
     figures: Sequence[str] = ()
     failure: Callable[[pd.DataFrame], str | None] | None = None
+    overview: Callable[[pd.DataFrame], pd.DataFrame | None] | None = None
 
     def answer_columns(self, result: pd.DataFrame) -> list[str]:
         """The columns of the default table that this result has."""

@@ -12,6 +12,7 @@ import pandas as pd
 
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.render import escape
+from webmcp_stats.render.declaration import declarations_of
 from webmcp_stats.render.html_table import html_table
 from webmcp_stats.render.layout import Layout, lay_out
 from webmcp_stats.render.numbers import Labels
@@ -76,7 +77,23 @@ class Table:
     def caption(self) -> str:
         return self.layout.caption
 
+    @cached_property
+    def _overview(self) -> "Table | None":
+        """The few rows that an analysis puts above its default table on a screen."""
+        analyses = list(declarations_of(self.result).values())
+        condense = analyses[0].overview if len(analyses) == 1 and self.columns is None else None
+        rows = condense(self.result) if condense else None
+        return None if rows is None else Table(flat(rows), None, self.labels)
+
     def to_text(self) -> str:
+        return self._overview_as("text") + self._own_text()
+
+    def _overview_as(self, form: Literal["text", "html"]) -> str:
+        if self._overview is None:
+            return ""
+        return (self._overview._own_text() if form == "text" else self._overview.to_html()) + "\n"
+
+    def _own_text(self) -> str:
         head, *rows = self._aligned(escape.one_line)
         lines = ["  ".join(row).rstrip() for row in (head, ["-" * len(cell) for cell in head], *rows)]
         notes = [
@@ -157,7 +174,7 @@ class Table:
     def preview(self, form: Literal["text", "html"], most_rows: int | None) -> str:
         """The top of the table, and how many rows there are if it has more."""
         top = replace(self, result=self.result.iloc[:most_rows])
-        text = (top.to_text() if form == "text" else top.to_html()).rstrip("\n")
+        text = self._overview_as(form) + (top._own_text() if form == "text" else top.to_html()).rstrip("\n")
         if len(top.result) == len(self.result):
             return text
         return f"{text}\nThe first {len(top.result):,} of {len(self.result):,} rows."

@@ -5,23 +5,27 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from webmcp_stats.analysis.shared.cells import find_cells, result_table
+from webmcp_stats.analysis.shared.cells import Notes, result_table
 from webmcp_stats.analysis.shared.columns import Data, Default, Names
 from webmcp_stats.analysis.shared.inclusion import Include
+from webmcp_stats.analysis.shared.options import check_fraction
 from webmcp_stats.analysis.shared.pairing import select_arms
-from webmcp_stats.analysis.shared.runs import Runs
+from webmcp_stats.analysis.shared.runs import Runs, note_few_units
 from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS
 from webmcp_stats.render.declaration import Analysis, Field, Finding, Format, Row
-from webmcp_stats.render.fields import signed_percent
-from webmcp_stats.render.numbers import Labels, label, percent
+from webmcp_stats.render.fields import constant, signed_percent
+from webmcp_stats.render.numbers import Labels, label, level, percent
 from webmcp_stats.render.result import declared
-from webmcp_stats.render.results import by_of, cell_names
-from webmcp_stats.stats.samples import Bools, Floats
+from webmcp_stats.render.results import by_of, cell_names, number_rows
+from webmcp_stats.stats.intervals import t_interval
+from webmcp_stats.stats.samples import Bools, Floats, divide
+from webmcp_stats.stats.units import Units, critical_t
+from webmcp_stats.surface.shared.causes import FEWEST_RUNS, TOTAL, equal_task_weights, find_causes
 from webmcp_stats.surface.shared.cell_parts import (
     FIT_FIELDS,
     NOT_SPLIT,
-    CellParts,
     align,
     mean_parts,
     method_columns,
@@ -33,7 +37,11 @@ from webmcp_stats.surface.shared.run_parts import split_runs
 from webmcp_stats.wording import counted
 
 _BY = Default(("task", "model"))
+_UNITS = {"model calls": "calls per run", "prompt size": "tokens per call"}
+_ENDS = ("", "_low", "_high")
 _SMALL_CHANGE = 0.05
+_NEGLIGIBLE_CAUSE = 0.01
+_MOST_CAUSES_NAMED = 2
 
 
 @declared
@@ -45,14 +53,16 @@ def explain(
     on: str = "condition",
     by: Names = _BY,
     include: Include = "completed",
+    confidence: float = 0.95,
 ) -> pd.DataFrame:
     """Split the difference in mean tokens between two arms into causes that sum to it.
 
-    An extra model call is charged with the prompt and the earlier responses that it sends again. The prompt is charged
-    with the change in its size, and a tool with the change in what it returns. Each change is valued at the midpoint
-    of the two arms, so swapping them only changes the signs. The parts are `breakdown`'s.
+    An extra model call is charged for the prompt and the earlier responses that it sends again. The prompt is charged
+    for the change in its size, and a tool for the change in the size of its responses. Each change is valued at the
+    midpoint of the two arms, so swapping the arms only changes the signs. `breakdown` describes the same parts.
 
-    The result describes these runs. Use `compare` to learn whether the difference is more than chance.
+    Each cause has a jackknife confidence interval, which needs at least 3 runs in each arm, or at least 2 tasks. When
+    the result is displayed, the overall difference and its causes come first.
 
     Parameters
     ----------
@@ -66,16 +76,23 @@ def explain(
         The columns that make a cell. In a cell of several tasks, those that both arms ran weigh equally.
     include : {"completed", "passed", "all"}
         Which runs count.
+    confidence : float
+        The confidence level of the intervals.
 
     Returns
     -------
     DataFrame
-        A row per cell and ``cause``: ``"model calls"``, ``"prompt size"``, ``"response"`` with its ``tool``,
-        ``"output"`` and ``"other"``. ``difference`` is in mean tokens per run, and ``change`` is that as a share of
-        the baseline's mean. ``value_baseline`` and ``value_treatment`` are what changed: model calls per run, tokens
-        per model call for the prompt, and otherwise tokens per run, each counted once. Of the cell: ``total_baseline``,
-        ``total_treatment``, ``n_baseline``, ``n_treatment``, ``estimated``, ``fit_error``, ``method`` and ``notes``.
-        A cell with an arm that cannot be split has one row, ``"other"``.
+        A row for each cell and ``cause``: ``"model calls"``, ``"prompt size"``, ``"response"`` (with its ``tool``),
+        ``"output"`` and ``"other"``. A cell with an arm that cannot be split has only the row ``"other"``.
+
+        ``difference`` is in mean tokens per run, with its interval in ``difference_low`` and ``difference_high``, and
+        ``change`` is the difference as a share of the baseline's mean. ``significant`` says whether the interval
+        still excludes 0 after a Bonferroni correction for the number of causes in the cell. ``value_baseline`` and
+        ``value_treatment`` give the quantity that changed, in ``value_unit``.
+
+        These columns describe the whole cell: ``total_difference`` (with ``_low`` and ``_high``), ``total_change``,
+        ``total_baseline``, ``total_treatment``, ``n_baseline``, ``n_treatment``, ``estimated``, ``fit_error``,
+        ``method`` and ``notes``.
 
     References
     ----------
@@ -90,140 +107,201 @@ def explain(
     >>> cell.loc[cell["difference"].idxmax(), ["cause", "value_baseline", "value_treatment"]].tolist()
     ['model calls', np.float64(3.0), np.float64(4.0)]
     """
+    check_fraction("confidence", confidence, 0.95)
     runs = Runs.read(data, by, ["run_id", "tokens"], on, [baseline, treatment])
     parts = align(split_runs(data, [on]), runs.frame)
     selected, cells = select_arms(runs, "tokens", include), runs.cells
-    weights = _equal_task_weights(runs, selected.kept)
+    kept, notes = selected.kept, selected.notes
+    weights = equal_task_weights(runs.labels, runs.arm, kept)
     before, after = (mean_parts(parts, cells, weights * (runs.arm == arm)) for arm in (0, 1))
     has_split = (before.cells["coverage"] * after.cells["coverage"]).notna().to_numpy()
-    note_obstacles(parts, cells, selected.kept, has_split, selected.notes)
-
-    rows = _causes(before, after, has_split)
-    cell = rows["cell"].to_numpy()
-    totals = [arm.cells["total"].to_numpy()[cell] for arm in (before, after)]
+    note_obstacles(parts, cells, kept, has_split, notes)
     fit_error = np.where(has_split, np.fmax(before.cells["fit_error"], after.cells["fit_error"]), np.nan)
+
+    is_split = (before.weights + after.weights > 0) & has_split[cells.codes]
+    rows = find_causes(parts, runs.labels, runs.arm, weights, is_split, cells.size)
+    totals = rows[rows["cause"] == TOTAL]
+    rows = rows[(rows["cause"] == "other") | (has_split[rows["cell"]] & (rows["cause"] != TOTAL))]
+    rows, cell = rows.reset_index(drop=True), rows["cell"].to_numpy()
+    old, new, total = (totals[name].to_numpy()[cell] for name in ("before", "after", "difference"))
+    fit_margin = _fit_margin(rows.assign(fit_error=fit_error[cell], total_baseline=old, total_treatment=new))
+    margin, total_margin = _margins(rows, confidence) + fit_margin, _margins(totals, confidence)[cell]
+    excludes_zero = rows["difference"].abs().to_numpy() > margin
+    significant = excludes_zero & _survives_correction(rows, fit_margin, confidence)
+
+    tasks = runs.count_distinct(runs.task, kept)
+    note_few_units(notes, tasks, cluster=None)
+    has_no_interval = (totals["error"].isna() & totals["difference"].notna()).to_numpy()
+    notes.add(has_no_interval, f"an interval needs at least {FEWEST_RUNS} runs in each arm, and two of each model")
+    about = method_columns(fit_error, has_split, cell, notes)
     columns = {
         "baseline": baseline,
         "treatment": treatment,
         "cause": rows["cause"],
         "tool": rows["tool"].astype("string"),
         "difference": rows["difference"],
-        "change": rows["difference"] / np.where(totals[0] > 0, totals[0], np.nan),
+        "difference_low": rows["difference"] - margin,
+        "difference_high": rows["difference"] + margin,
+        "significant": significant,
+        "change": divide(rows["difference"].to_numpy(), old),
         "value_baseline": rows["before"],
         "value_treatment": rows["after"],
-        "total_baseline": totals[0],
-        "total_treatment": totals[1],
+        "value_unit": rows["cause"].map(_UNITS).fillna("tokens per run"),
+        "total_difference": total,
+        "total_difference_low": total - total_margin,
+        "total_difference_high": total + total_margin,
+        "total_change": divide(total, old),
+        "total_baseline": old,
+        "total_treatment": new,
         "n_baseline": before.cells["n"].to_numpy()[cell],
         "n_treatment": after.cells["n"].to_numpy()[cell],
+        "tasks": tasks[cell],
         "metric": "tokens",
         "include": include,
-        **method_columns(fit_error, has_split, cell, selected.notes),
+        **about,
     }
-    return result_table(cells.keys.take(cell).reset_index(drop=True), columns)
+    result = result_table(cells.keys.take(cell).reset_index(drop=True), columns)
+    row_notes = Notes.after(result["notes"].to_numpy(object))
+    row_notes.add(
+        excludes_zero & ~significant, "not statistically significant after correcting for the number of causes"
+    )
+    return result.assign(notes=row_notes.column)
 
 
-def _equal_task_weights(runs: Runs, kept: Bools) -> Floats:
-    """Each run's weight in `compare`'s mean: tasks weigh equally in a cell, and models or conditions in a task."""
-    keys = pd.DataFrame({"cell": runs.cells.codes, "arm": runs.arm, "task": runs.task, "stratum": runs.labels.stratum})
-    keys = keys[kept]
-    n_runs = keys.groupby(list(keys.columns)).transform("size")
-    n_strata = keys.groupby(["cell", "arm", "task"])["stratum"].transform("nunique")
-    weights = np.zeros(len(kept))
-    weights[kept] = 1 / (n_runs * n_strata)
-    return weights
+def _margins(rows: pd.DataFrame, confidence: float) -> Floats:
+    """Half the width of each row's interval.
 
-
-def _causes(before: CellParts, after: CellParts, has_split: Bools) -> pd.DataFrame:
-    """A row per cell and cause, with its `difference`, and what changed from `before` to `after`."""
-
-    def of_cells(column: str, cause: str) -> pd.DataFrame:
-        values = pd.DataFrame({"before": before.cells[column], "after": after.cells[column], "cause": cause})
-        return values.reset_index(names="cell")
-
-    calls, prompt = of_cells("model_calls", "model calls"), of_cells("prompt", "prompt size")
-    output, other = of_cells("output", "output"), of_cells("total", "other")
-    responses, carried_more_often = _response_causes(before, after, _step(calls))
-    for name, arm in (("before", before), ("after", after)):
-        carried = np.bincount(arm.responses["cell"], arm.responses["tokens"], len(other))
-        other[name] -= np.where(has_split, prompt[name] + output[name] + carried, 0)
-        prompt[name] /= calls[name]
-
-    prompt["difference"] = _step(prompt) * _midpoint(calls)
-    calls["difference"] = _step(calls) * _midpoint(prompt) + carried_more_often
-    output["difference"], other["difference"] = _step(output), _step(other)
-    largest_first = responses.sort_values("difference", key=lambda difference: -difference.abs(), kind="stable")
-    causes = pd.concat([calls, prompt, largest_first, output])
-    rows = pd.concat([causes[has_split[causes["cell"]]], other]).sort_values("cell", kind="stable", ignore_index=True)
-    figures = ["before", "after", "difference"]
-    rows[figures] = rows[figures].round(9) + 0.0  # rounding error is not a cause
-    return rows
-
-
-def _response_causes(before: CellParts, after: CellParts, more_calls: Floats) -> tuple[pd.DataFrame, Floats]:
-    """A row per cell and tool, and for each cell the tokens that belong to its extra model calls instead.
-
-    A tool costs the tokens that it adds to the context, times how often they are sent. An extra model call sends them
-    at most once more, so it is charged with up to that much of the change in how often.
+    The degrees of freedom are capped at the smaller arm's. A few skewed runs tend to understate their arm's variance,
+    which raises Welch's degrees of freedom just when the interval is already too narrow.
     """
-    sides = [
-        arm.responses.rename(columns={"added": f"added_{name}", "tokens": f"tokens_{name}"})
-        for name, arm in (("before", before), ("after", after))
-    ]
-    both = pd.concat(sides).groupby(["cell", "tool"], as_index=False).sum()
-    rows = both[["cell", "tool"]].assign(before=both["added_before"], after=both["added_after"], cause="response")
-    more_times = (both["tokens_after"] / rows["after"] - both["tokens_before"] / rows["before"]).fillna(0)
-    extra = np.nan_to_num(more_calls)[rows["cell"]]
-    of_extra_calls = more_times.clip(np.minimum(extra, 0), np.maximum(extra, 0)) * _midpoint(rows)
-    rows["difference"] = both["tokens_after"] - both["tokens_before"] - of_extra_calls
-    return rows, np.bincount(rows["cell"], of_extra_calls, len(more_calls)).astype(float)
+    freedom = np.minimum(rows["freedom"], rows["fewest_runs"].clip(lower=2) - 1)
+    return critical_t(freedom.to_numpy(float), confidence) * rows["error"].to_numpy(float)
 
 
-def _step(rows: pd.DataFrame) -> Floats:
-    return (rows["after"] - rows["before"]).to_numpy(float)
+def _fit_margin(rows: pd.DataFrame) -> Floats:
+    """What an estimated split adds to each half-width. The jackknife does not repeat the fit, so misses its error."""
+    margin = rows["fit_error"] * np.fmax(rows["total_baseline"], rows["total_treatment"])
+    return np.asarray(margin.fillna(0).where(rows["cause"] != "output", 0), float)
 
 
-def _midpoint(rows: pd.DataFrame) -> Floats:
-    return np.asarray((rows["before"] + rows["after"]) / 2, float)
+def _survives_correction(rows: pd.DataFrame, fit_margin: Floats, confidence: float) -> Bools:
+    """Bonferroni's correction within each cell. A cause that does not vary between runs cannot arise by chance."""
+    from scipy.special import stdtrit
+
+    cell, error = rows["cell"].to_numpy(), rows["error"].to_numpy()
+    tests = np.maximum(np.bincount(cell, error > 0)[cell], 1)
+    critical = stdtrit(rows["freedom"].to_numpy(), 1 - (1 - confidence) / (2 * tests))
+    return np.asarray(rows["difference"].abs() > critical * error + fit_margin, bool)
+
+
+def _overview(result: pd.DataFrame) -> pd.DataFrame | None:
+    """The overall difference and its causes. There is none for a selection of causes, or for stacked results."""
+    settings = {name: constant(result, name) for name in ("analysis", "baseline", "treatment", "include", "confidence")}
+    if None in settings.values() or not {"by", "difference_low", "total_difference_low", *ANALYSIS.columns} <= {
+        *result
+    }:
+        return None
+    by, rows = by_of(result), result.dropna(subset="difference")
+    cell, cause = number_rows(rows, by), number_rows(rows, ["cause", "tool"])
+    cells, causes = (rows.iloc[np.unique(codes, return_index=True)[1]] for codes in (cell, cause))
+    if cells.empty or not np.allclose(np.bincount(cell, rows["difference"]), cells["total_difference"], atol=1e-3):
+        return None
+    task = number_rows(cells, [name for name in ("suite", "task") if name in by])
+    tasks, weights = int(task.max()) + 1, 1 / np.bincount(task)[task]
+
+    def by_task(of_total: ArrayLike, of_causes: ArrayLike) -> Floats:
+        """Each task's mean, in a row for the total and a row for each cause. A cause that a cell lacks counts as 0."""
+        means = np.zeros((1 + len(causes), tasks))
+        np.add.at(means, (0, task), np.asarray(of_total) * weights)
+        np.add.at(means, (1 + cause, task[cell]), np.asarray(of_causes) * weights[cell])
+        return means
+
+    differences = by_task(cells["total_difference"], rows["difference"])
+    difference = differences.mean(axis=1)
+    if tasks > 1:
+        ends = t_interval(
+            differences.ravel(), Units.one_per_value(np.full(len(difference), tasks)), settings["confidence"]
+        )
+        margin = difference - ends.low + by_task(0, _fit_margin(rows)).mean(axis=1)
+        method = f"the mean of the {tasks:,} tasks below, with a t interval over those tasks"
+    else:
+        # Averaging the cells' intervals is conservative, and holds even if the cells share their tasks.
+        margin = difference - by_task(cells["total_difference_low"], rows["difference_low"]).mean(axis=1)
+        method = f"the mean of the {len(cells):,} comparisons below, and of their intervals" * (len(cells) > 1)
+    overview = pd.DataFrame({"cause": [TOTAL, *causes["cause"]], "tool": [None, *causes["tool"]]}).assign(
+        difference=difference,
+        difference_low=difference - margin,
+        difference_high=difference + margin,
+        change=difference / (np.average(cells["total_baseline"], weights=weights) or np.nan),
+        method=method,
+        by="[]",
+        **settings,
+    )
+    largest_first = 1 + np.argsort(-np.abs(difference[1:]), kind="stable")
+    # A single cell's causes follow directly, so they are not repeated.
+    return overview.iloc[[0, *(largest_first[difference[largest_first] != 0] if len(cells) > 1 else [])]]
+
+
+def _caption(result: pd.DataFrame, labels: Labels) -> str:
+    is_overview = "cause" in result and result["cause"].eq(TOTAL).any()
+    opening = "Overall difference" if is_overview else "Causes of the difference"
+    return caption_with_runs(f"{opening} in mean tokens per run")(result, labels)
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    """A sentence for each of the cells that changed most, and one for the others."""
+    """A finding for each of the cells that changed most, and one for the others."""
     result = result.dropna(subset="change")
-    cell = find_cells(result, [*by_of(result), "baseline", "treatment"]).codes
-    size = (result["total_treatment"] / result["total_baseline"] - 1).abs().groupby(cell).first()
-    size = size.sort_values(ascending=False, kind="stable")
+    cell = number_rows(result, [*by_of(result), "baseline", "treatment"])
+    size = result["total_change"].abs().groupby(cell).first().sort_values(ascending=False, kind="stable")
     n_told = int(np.clip((size >= _SMALL_CHANGE).sum(), 1, MOST_FINDINGS - 1))
     for code in size.index[:n_told]:
-        yield Finding(_story(result[cell == code], labels), result.index[cell == code].tolist())
+        rows = result[cell == code]
+        yield Finding(f"{_describe_total(rows, labels)} {_describe_causes(rows, labels)}".strip(), rows.index.tolist())
     if len(rest := size.iloc[n_told:]):
-        text = f"In {counted(len(rest), 'other cell')}, mean tokens changed by at most {percent(rest.max())}."
+        text = f"In {counted(len(rest), 'other comparison')}, mean tokens changed by at most {percent(rest.max())}."
         yield Finding(text, result.index[np.isin(cell, rest.index)].tolist())
 
 
-def _story(rows: pd.DataFrame, labels: Labels) -> str:
-    main = rows.iloc[int(rows["difference"].abs().argmax())]
-    difference = main["total_treatment"] - main["total_baseline"]
-    text = (
-        f"In {cell_names(rows, by_of(rows), labels)[0]}, {label(main['treatment'], labels)} used "
-        f"{rounded_tokens(abs(difference))} {'fewer' if difference < 0 else 'more'} tokens per run than "
-        f"{label(main['baseline'], labels)} on average ({signed_percent(difference / main['total_baseline'])})."
-    )
-    if main["method"] == NOT_SPLIT:
-        return f"{text} The difference could not be split into causes."
-    if main["difference"] == 0:
-        return text
-    cause, unit = {
-        "model calls": ("the number of model calls", "per run"),
-        "prompt size": ("the prompt", "tokens"),
-        "response": (f"the responses of {label(main['tool'], labels)}", "tokens per run"),
-        "output": ("the model's output", "tokens per run"),
-        "other": ("whatever could not be attributed", "tokens per run"),
-    }[main["cause"]]
-    before, after = map(_value_format(main.to_dict()), main[["value_baseline", "value_treatment"]])
+def _describe_total(rows: pd.DataFrame, labels: Labels) -> str:
+    row, by = rows.iloc[0], by_of(rows)
+    change = row["total_change"]
+    amount = f"{percent(abs(change))} {'fewer' if change < 0 else 'more'} tokens" if change else "as many tokens"
+    place = f"In {cell_names(rows, by, labels)[0]}" if by else "Overall"
     return (
-        f"{text} The largest cause was {cause}, which went from {before} to {after} {unit} and "
-        f"{'saved' if main['difference'] < 0 else 'added'} {'an estimated ' if main['estimated'] else ''}"
-        f"{rounded_tokens(abs(main['difference']))} tokens."
+        f"{place}, {label(row['treatment'], labels)} used {amount} per run "
+        f"{'than' if change else 'as'} {label(row['baseline'], labels)} on average."
+    )
+
+
+def _describe_causes(rows: pd.DataFrame, labels: Labels) -> str:
+    if rows["method"].iloc[0] == NOT_SPLIT:
+        return "The difference could not be split into causes."
+    if not rows["difference"].any():
+        return ""
+    if rows["difference_low"].isna().all():
+        return "There are too few runs to say which causes are more than chance."
+    named = rows[rows["significant"] & (rows["change"].abs() >= _NEGLIGIBLE_CAUSE)]
+    if named.empty:
+        which = f"cause above {level(_NEGLIGIBLE_CAUSE)}" if rows["significant"].any() else "single cause"
+        return f"No {which} is statistically significant."
+    named = named.sort_values("difference", key=lambda difference: -difference.abs(), kind="stable")
+    return " ".join(_describe_cause(row, labels) for row in named.head(_MOST_CAUSES_NAMED).to_dict("records"))
+
+
+def _describe_cause(row: Row, labels: Labels) -> str:
+    cause, unit = {
+        "model calls": ("The number of model calls", "per run"),
+        "prompt size": ("The prompt", "tokens"),
+        "response": (f"The responses of {label(row['tool'], labels)}", "tokens per run"),
+        "output": ("The model's output", "tokens per run"),
+        "other": ("The tokens that could not be attributed", "per run"),
+    }[row["cause"]]
+    before, after = (_value_format(row)(row[f"value_{arm}"]) for arm in ("baseline", "treatment"))
+    low, high = sorted(abs(row[f"difference_{end}"]) for end in ("low", "high"))
+    return (
+        f"{cause} went from {before} to {after} {unit}, which {'saved' if row['difference'] < 0 else 'added'} "
+        f"{'an estimated ' if row['estimated'] else ''}{rounded_tokens(abs(row['difference']))} tokens per run "
+        f"({level(row['confidence'])} CI {rounded_tokens(low)} to {rounded_tokens(high)})."
     )
 
 
@@ -237,29 +315,46 @@ def _methods(result: pd.DataFrame) -> Iterator[str]:
         "A difference in mean tokens was split into the change in the number of model calls and the changes in the "
         "sizes of the prompt and the responses, each valued at the midpoint of the two arms (Kitagawa, 1955)."
     )
+    if (result["tasks"] == 1).any():
+        yield "Each cause was given a jackknife interval over the runs, with the smaller arm's degrees of freedom."
+    if (result["tasks"] > 1).any():
+        yield "Over several tasks, each cause was given a jackknife interval that left out one task at a time."
+    if result["estimated"].any():
+        yield "The interval of an estimated cause was widened by the fit's largest error."
+    yield "A cause was named only if it was significant after a Bonferroni correction for the causes of its comparison."
 
 
-_VALUES = "From and To are model calls per run, the size of the prompt, and otherwise the tokens added in a run."
+_signed_tokens = partial(rounded_tokens, signed=True)
 
 ANALYSIS = Analysis(
     title="Why the tokens changed",
     statistic="mean",
     columns={
-        "cause": Field("Cause", "An extra model call is charged with all that it sends again.", names_row=True),
+        "cause": Field(
+            "Cause",
+            "An extra model call is charged for the prompt and the earlier responses that it sends again.",
+            names_row=True,
+        ),
         "tool": Field("Tool", names_row=True),
-        "difference": Field("Tokens", format=partial(rounded_tokens, signed=True)),
-        "change": Field("Change", "Change is a share of the baseline's mean tokens.", signed_percent),
-        "value_baseline": Field("From", format_by_row=_value_format, footnote=lambda _: _VALUES),
+        "difference": Field("Tokens per run", format=_signed_tokens),
+        "significant": Field("Significant"),
+        "change": Field("Change", "Change is a cause's tokens as a share of the baseline's mean.", signed_percent),
+        "value_baseline": Field("From", format_by_row=_value_format),
         "value_treatment": Field("To", format_by_row=_value_format),
+        "value_unit": Field("Unit"),
+        "total_difference": Field("Total difference", format=_signed_tokens),
+        "total_change": Field("Total change", "The total change is the sum over all causes.", signed_percent),
         "total_baseline": Field("Baseline mean", format=rounded_tokens),
         "total_treatment": Field("Treatment mean", format=rounded_tokens),
         "n_baseline": Field("Baseline runs"),
         "n_treatment": Field("Treatment runs"),
+        "tasks": Field("Tasks"),
         **FIT_FIELDS,
     },
-    table=("cause", "tool", "difference", "change", "value_baseline", "value_treatment"),
-    caption=caption_with_runs("Causes of the difference in mean tokens per run"),
+    table=("cause", "tool", "difference", "change", "value_baseline", "value_treatment", "value_unit", "total_change"),
+    caption=_caption,
     findings=_findings,
     methods=_methods,
     figures=("explain",),
+    overview=_overview,
 )

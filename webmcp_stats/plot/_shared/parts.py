@@ -15,14 +15,17 @@ _MOST_TOOLS = 5
 OTHER_TOOLS = "other tools' responses"
 
 
-def parts_table(result: pd.DataFrame, cell: NDArray[np.intp], part: str, amount: str, labels: Labels) -> pd.DataFrame:
+def parts_table(
+    result: pd.DataFrame, cell: NDArray[np.intp], part: str, amount: str, labels: Labels, ranked_by: str | None = None
+) -> pd.DataFrame:
     """The `amount` with a row for each cell and a column for each `part`, NaN where a cell lacks it.
 
-    The tools that matter most have a column each, and the rest share one.
+    The largest tools, by `ranked_by` or else by `amount`, have a column each, and the rest share one.
     """
     amounts, is_response = pd.Series(numbers(result, amount)), result[part].eq("response")
     tools = pd.Series([f"{label(tool, labels)} responses" for tool in result["tool"]]).where(is_response)
-    weights = amounts.abs().groupby(tools).sum().sort_values(ascending=False, kind="stable")
+    sizes = pd.Series(numbers(result, ranked_by or amount)).abs()
+    weights = sizes.groupby(tools).sum().sort_values(ascending=False, kind="stable")
     named = list(weights.index if len(weights) <= _MOST_TOOLS + 1 else weights.index[:_MOST_TOOLS])
     names = tools.where(tools.isin(named), OTHER_TOOLS).where(is_response, result[part].astype(object))
     order = [name for kind in _ORDER for name in ([*named, OTHER_TOOLS] if kind == "response" else [kind])]

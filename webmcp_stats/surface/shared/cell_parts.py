@@ -8,6 +8,7 @@ import pandas as pd
 
 from webmcp_stats.analysis.shared.cells import Cells, Notes
 from webmcp_stats.analysis.shared.columns import numbers
+from webmcp_stats.errors import DataError
 from webmcp_stats.render.declaration import Field
 from webmcp_stats.render.numbers import percent
 from webmcp_stats.stats.samples import Bools, Floats, Ints
@@ -42,7 +43,12 @@ class CellParts(NamedTuple):
 
 
 def align(parts: RunParts, runs: pd.DataFrame) -> RunParts:
-    """The parts of these runs, numbered as they are."""
+    """Select the parts of these runs, in the order of `runs`, and add each run's `total` tokens."""
+    if not (numbers(runs, "tokens") > 0).any():
+        raise DataError(
+            "None of these runs has a token count, so there are no tokens to split. Load logs that record token "
+            "usage, or name the field that holds it with ws.load(..., columns={'tokens': ...})."
+        )
     rows = pd.Index(parts.runs["run_id"]).get_indexer(pd.Index(runs["run_id"]))
     renumbered = np.full(len(parts.runs), -1)
     renumbered[rows] = np.arange(len(rows))
