@@ -14,6 +14,7 @@ from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.render import escape
 from webmcp_stats.render.declaration import declarations_of
 from webmcp_stats.render.html_table import html_table
+from webmcp_stats.render.labels import check_labels
 from webmcp_stats.render.layout import Layout, lay_out
 from webmcp_stats.render.numbers import Labels
 from webmcp_stats.render.results import flat
@@ -56,6 +57,7 @@ def table(result: pd.DataFrame, *, columns: Sequence[str] | None = None, labels:
     result, columns = flat(result), [columns] if isinstance(columns, str) else columns
     for name in columns or ():
         check_choice("column", name, result.columns)
+    check_labels(labels, result)
     return Table(result, columns, labels)
 
 
