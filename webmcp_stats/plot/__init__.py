@@ -1,4 +1,4 @@
-"""Figures fit to print. Each draws a result and returns a matplotlib Figure with its `caption` and plotted `values`.
+"""Figures for papers. Each plot draws a result and returns a matplotlib Figure with a `caption` and its `values`.
 
 All plots take `labels`, `title`, `colors`, `scale` and `narrow`, and can draw in your own `ax` or `figure`.
 """

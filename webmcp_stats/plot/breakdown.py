@@ -1,4 +1,4 @@
-"""The figure of where a run's tokens go."""
+"""Stacked bars that show what a run's tokens are spent on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Unpack
@@ -28,25 +28,26 @@ _DEFINITIONS: Style = {"facecolor": "none", "edgecolor": "white", "hatch": "////
 
 @plot_function
 def breakdown(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """Each cell's mean tokens as a stacked bar: the prompt, each tool's responses, the output and the remainder.
+    """Draw the mean tokens per run as stacked bars: the prompt, each tool's responses, the output and the remainder.
 
-    `colors` are those of the parts: "prompt", "output", "other" and the tools' names. The scale is linear.
+    The keys of `colors` are the parts: "prompt", "output", "other" and the names of the tools. The scale is linear.
 
     Parameters
     ----------
     result : DataFrame
-        From `breakdown`. With more than six tools, all but the five largest are drawn as one.
+        A result of `breakdown`. With more than six tools, the five largest are drawn and the rest are combined.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the result.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the result.
 
     Examples
     --------
     >>> import webmcp_stats as ws
     >>> ws.plot.breakdown(ws.breakdown(ws.example())).caption
-    "The mean tokens of a run, by where they go. ..."
+    "Mean tokens per run, by what they were spent on. ..."
     """
     result = read_cells(result, "breakdown", "part", "tool", "tokens", "total")
     page, keys = Page(**options), key_columns(result, without=("part", "tool"))
@@ -75,8 +76,8 @@ def breakdown(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         legend.insert(1, (Patch(**hatched), "tool definitions in the prompt"))
     scale_bars(panel, starts + tokens, linear_only(page.scale, "Stacked bars"), "Mean tokens per run")
     caption = (
-        "The mean tokens of a run, by where they go. The prompt counts once for every model call, and a tool's "
-        f"response once for every later call that carries it.{estimate_remark(result)}"
+        "Mean tokens per run, by what they were spent on. The prompt is counted once for every model call. A tool's "
+        f"response is counted once for every later model call that includes it.{estimate_remark(result)}"
     )
     return page.finish(caption, result, cell, legend)
 
@@ -85,6 +86,6 @@ def _part_colors(names: Sequence[str], colors: Colors, labels: Labels) -> list[s
     tools = iter(_TOOL_COLORS)
     defaults = [_FIXED_COLORS.get(name) or next(tools, GREY) for name in names]
     keys = pd.DataFrame({"part": [name.removesuffix(" responses") for name in names]})
-    if isinstance(colors, Mapping):  # it names tools as the data does
+    if isinstance(colors, Mapping):  # the user's keys are the tools' names in the data
         colors = {label(name, labels): color for name, color in colors.items()}
     return [style["color"] for style in Palette(colors, labels).series(keys, defaults)]

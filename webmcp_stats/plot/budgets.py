@@ -1,4 +1,4 @@
-"""The figure of an audit's responses against their budgets."""
+"""The sizes of audited responses, compared with their budgets."""
 
 from typing import Unpack
 
@@ -29,19 +29,20 @@ _OVER: Style = {"color": tint(ALERT, 0.2), "linewidth": 0}
 
 @plot_function
 def budgets(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Options]) -> Drawing:
-    """Each cell's responses against its budget, with the count of those that are over.
+    """Draw the response sizes in each cell against its budget, and count the responses that are over budget.
 
     Parameters
     ----------
     result : DataFrame
-        From `audit`, with its rows in the order to draw them.
+        A result of `audit`. Its rows are drawn in order.
     data : Dataset or DataFrame, optional
-        What was audited. Adds a dot for each response.
+        The audited data. If given, each response is drawn as a dot.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the columns drawn.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the plotted columns of the result.
 
     Examples
     --------
@@ -65,8 +66,8 @@ def budgets(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Op
     panel.hlines(rows.y, median, largest, color=RULE, linewidth=1)
 
     caption = (
-        f"The median and the largest response of each row, in {unit}, against its budget (dashed). "
-        "Sizes in the shaded part are over budget."
+        f"Median and largest response sizes, in {unit}. The dashed line is the budget, "
+        "and sizes in the shaded area exceed it."
     )
     legend: Legend = []
     if len(dots):
@@ -74,7 +75,7 @@ def budgets(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Op
         panel.scatter(dots["size"], rows.y[dots["row"]], 12, inks[dots["row"]], alpha=0.6, linewidths=0, zorder=2)
         ink = inks[0] if len(set(inks)) == 1 else GREY
         legend.append((Line2D([], [], marker="o", color=ink, alpha=0.6, markersize=3.5, linestyle=""), "response"))
-        caption += " Dots are single responses; those of equal size share one."
+        caption += " Each dot is one response, or several responses of the same size."
     legend.append((panel.plot(median, rows.y, markersize=11, **ESTIMATE_TICK)[0], "median"))
     legend.append((panel.plot(largest, rows.y, **_LARGEST)[0], "largest"))
     legend += draw_budgets(rows, result)

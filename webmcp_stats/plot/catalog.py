@@ -1,4 +1,4 @@
-"""The figure of what a page's tool definitions cost."""
+"""The token cost of each page's tool definitions."""
 
 from typing import Unpack
 
@@ -22,17 +22,18 @@ _SAVED: Style = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.6, "lin
 
 @plot_function
 def catalog(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """The tokens of each page's tool definitions, and what it saves by not offering the rest.
+    """Draw the tokens of each page's tool definitions, and the tokens saved by not offering the site's other tools.
 
     Parameters
     ----------
     result : DataFrame
-        From `catalog`.
+        A result of `catalog`.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are a row for each page.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        have one row for each page.
 
     Examples
     --------
@@ -57,5 +58,8 @@ def catalog(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     for y, tokens, style in zip(rows.y, offered, styles, strict=True):
         panel.barh(y, tokens, BAR_HEIGHT, **style)
     scale_bars(panel, [offered, numbers(pages, "full_tokens")], page.scale, "Tool definitions, tokens")
-    caption = "The tokens of each page's tool definitions, and those saved against offering every tool everywhere."
+    caption = (
+        "Tokens in the tool definitions of each page. The dotted bar shows the tokens saved, "
+        "compared with offering every tool on every page."
+    )
     return page.finish(caption, pages, cell, [(Patch(**styles[0]), "offered on the page"), (Patch(**_SAVED), "saved")])

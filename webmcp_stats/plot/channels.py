@@ -1,4 +1,4 @@
-"""The figure of the same content as a page and as a tool's response."""
+"""The size of the same content as a page and as a tool's response."""
 
 from typing import Unpack
 
@@ -20,17 +20,18 @@ _CHANNELS = {"html": "HTML", "text": "Visible text", "markdown": "Markdown", "to
 
 @plot_function
 def channels(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """The tokens of the same content in each channel, with their ratio to the tool call's.
+    """Draw the tokens needed to read the same content through each channel, such as HTML or a tool call.
 
     Parameters
     ----------
     result : DataFrame
-        From `channels`.
+        A result of `channels`.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the columns drawn.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the plotted columns of the result.
 
     Examples
     --------
@@ -53,5 +54,5 @@ def channels(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         solid = {"facecolor": style["color"]} if is_tool[row] else {}
         rows.panels[0].barh(rows.y[row], tokens[row], BAR_HEIGHT, **bar_style(style["color"]) | solid)
     scale_bars(rows.panels[0], tokens, page.scale, "Tokens")
-    caption = "The tokens of the same content in each channel, and their ratio to the tool call's."
+    caption = "Tokens needed to read the same content through each channel. Ratios are relative to the tool call."
     return page.finish(caption, result[[*keys, *_COLUMNS]], number_rows(result, keys), [])

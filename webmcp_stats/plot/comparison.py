@@ -1,4 +1,4 @@
-"""The main figure: each cell's runs, its change with an interval, and its test."""
+"""The main figure of a comparison: each cell's runs, its change with a confidence interval, and its p-value."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -42,7 +42,7 @@ from webmcp_stats.render.results import at_alpha, cell_names, key_columns, kind_
 _ARMS = ("baseline", "treatment")
 _ARM_OFFSET = 0.245
 _MARGIN_COLOR = "#cfcfcf"
-# Round changes for an axis of ratios, the most telling first.
+# Round percentage changes for the ticks of a log-ratio axis, in order of preference.
 _RATIO_TICKS = (0, -0.5, 1, -0.9, 9, -0.99, 99, -0.999, 999, -0.75, 4, -0.25, 0.5, -0.4, 0.25, -0.1, 0.1, -0.05, 0.05)
 _SHORT_CORRECTIONS = {"bh": "BH", "by": "BY", "discrete-holm": "Discrete\nHolm"}
 
@@ -55,23 +55,24 @@ def comparison(
     reference: Mapping[str, float] | None = None,
     **options: Unpack[Options],
 ) -> Drawing:
-    """Each cell's change with its interval against the margin, beside its p and, given the data, its runs.
+    """Draw each cell's change with its confidence interval and p-value, and the margin if there is one.
 
-    A change of rates is drawn in percentage points.
+    Changes in rates are drawn in percentage points.
 
     Parameters
     ----------
     result : DataFrame
-        From `compare` or `overall`, with any number of arms.
+        A result of `compare` or `overall`, with any number of arms.
     data : Dataset or DataFrame, optional
-        What the result came from. Adds a panel of the single runs, where `compare` compared one metric.
+        The data that the result came from. If given, a result of `compare` on one metric also gets a panel of its runs.
     reference : dict, optional
-        Relative changes to mark for comparison, such as ``{"Checkout study": -0.42}``.
+        Named relative changes to draw as reference lines, such as ``{"Checkout study": -0.42}``.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the result, with the runs.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the result with each arm's runs added.
 
     Examples
     --------
@@ -146,7 +147,7 @@ def _corrections(result: pd.DataFrame) -> list[str]:
 
 
 def _arm_styles(result: pd.DataFrame, palette: Palette, labels: Labels) -> tuple[list[Style], Legend]:
-    """A style for every row's baseline, then for every row's treatment. Many arms are styled by that role."""
+    """List the style of each row's baseline, then of each treatment. With many arms, only those two roles differ."""
     codes, arms = pd.factorize(pd.concat([result[arm].astype(object) for arm in _ARMS]))
     if len(arms) > MOST_SERIES:
         codes, arms = np.repeat([0, 1], len(result)), pd.Index(_ARMS)
@@ -160,7 +161,7 @@ def _places(rows: Rows, runs: pd.DataFrame) -> NDArray[np.float64]:
 
 
 def _draw_estimates(rows: Rows, result: pd.DataFrame, runs: pd.DataFrame, scale: Scale, labels: Labels) -> Legend:
-    """Each arm's estimate, and the range of its runs."""
+    """Draw each arm's estimate and the range of its runs."""
     panel, metric, is_rate = rows.panels[0], one_value(result, "metric"), all_rates(result)
     suffix = fit_axis(panel.xaxis, runs["value"], scale_for(metric, scale, is_rate), is_rate=is_rate, room=0.1)
     panel.set_xlabel(wrap(heading(metric, labels) + suffix, rows.panel_width, size=8))
@@ -242,15 +243,15 @@ def _caption(result: pd.DataFrame, shows_runs: bool, labels: Labels) -> str:
     sentences = [
         f"{subject(result, labels)}.",
         RUNS_CAPTION * shows_runs,
-        f"The change in the {statistic_name(result)} is shown with its {interval}interval"
+        f"The change in the {statistic_name(result)} is shown with its {interval}confidence interval"
         + ("." if interval else ", at the level printed beside it."),
-        "A change of rates is in percentage points." * bool(rate_rows(result).any()),
-        "A change from a baseline of 0 has no place on that axis, and is printed."
+        "Changes in rates are in percentage points." * bool(rate_rows(result).any()),
+        "A relative change from a baseline of 0 is undefined, so the difference is printed instead."
         * bool(changes_from_zero(result).any()),
-        "Where a row has several tasks, the arms are paired by task." * bool((numbers(result, "tasks") > 1).any()),
+        "In rows with several tasks, the arms are paired by task." * bool((numbers(result, "tasks") > 1).any()),
     ]
     if "significant" in result:
         corrections = [CORRECTIONS[name] for name in _corrections(result)]
-        after = f"after the {' or '.join(corrections)} correction" if corrections else "uncorrected"
-        sentences.append(f"A filled point is significant{at_alpha(result)}, {after}.")
+        after = f"after the {' or '.join(corrections)} correction" if corrections else "without correction"
+        sentences.append(f"Filled points are statistically significant{at_alpha(result)}, {after}.")
     return " ".join(filter(None, sentences))

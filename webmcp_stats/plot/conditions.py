@@ -1,4 +1,4 @@
-"""The figure of the conditions side by side, with a panel for each cell."""
+"""The conditions side by side, with one panel for each cell."""
 
 import re
 from typing import Unpack
@@ -28,21 +28,22 @@ _PANEL_HEIGHT = 0.95
 def conditions(
     result: pd.DataFrame, data: Data | None = None, *, on: str = "condition", **options: Unpack[Options]
 ) -> Drawing:
-    """A panel for each cell, with the conditions side by side: their runs, and a line through their medians.
+    """Draw the conditions side by side in one panel for each cell, with a line through their medians.
 
     Parameters
     ----------
     result : DataFrame
-        From `summarize`, for one metric. Rates are drawn in place of medians for a true/false metric.
+        A result of `summarize`, for one metric. Rates are drawn in place of medians for a true/false metric.
     data : Dataset or DataFrame, optional
-        What the result came from. Adds the single runs.
+        The data that the result came from. If given, the individual runs are drawn too.
     on : str
-        The `by` column whose values are set side by side.
+        The `by` column whose values are drawn side by side.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the result, with the runs.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the result with each arm's runs added.
 
     Examples
     --------
@@ -94,8 +95,8 @@ def conditions(
     label_grid(panels, columns, "", wrap(heading(metric, page.labels) + suffix, 1.5, size=8))
 
     caption = f"{subject(result, page.labels)}. " + ("" if runs is None else f"{RUNS_CAPTION} ")
-    caption += f"The line joins the {'rates' if is_rate else 'medians'}, which are printed."
-    caption += " Panels in a row share a scale." * (columns > 1)
+    caption += f"The line joins the {'rates' if is_rate else 'medians'}, whose values are printed at the top."
+    caption += " Panels in the same row use the same scale." * (columns > 1)
     drawing = page.finish(caption, with_runs(result, runs), series.cell, failed_legend(runs))
     if runs is not None:
         placed = runs.assign(place=series.series[runs["row"]], style=runs["row"])

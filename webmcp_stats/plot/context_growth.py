@@ -1,4 +1,4 @@
-"""The figure of context growth."""
+"""How the tokens per model call grow during a run."""
 
 from typing import Unpack
 
@@ -20,17 +20,18 @@ _MARKS_PER_LINE = 12
 
 @plot_function
 def context_growth(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """The tokens of each model call, and their running total, with a line for each cell.
+    """Draw the tokens of each model call and their running total, with one line for each cell.
 
     Parameters
     ----------
     result : DataFrame
-        From `context_growth`. Up to seven cells share a pair of panels. All pairs have the same scales.
+        A result of `context_growth`. Up to seven cells share a pair of panels. All pairs have the same scales.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the columns drawn.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the plotted columns of the result.
 
     Examples
     --------
@@ -59,7 +60,7 @@ def context_growth(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         fit_axis(panel.xaxis, turn, "linear", ends=[2])
         panel.grid(axis="y")
     caption = (
-        "Left: the median tokens of each model call, over the runs that got that far, with the quartiles shaded. "
-        "Right: their running total, as a mean over all runs."
+        "Left: median tokens of each model call, among the runs that reached that call. The shaded band is the "
+        "interquartile range. Right: the running total of tokens, averaged over all runs."
     )
     return page.finish(caption, result[[*keys, *_COLUMNS]], series.cell, series.legend(markersize=3.5))

@@ -1,4 +1,4 @@
-"""The figure of whole distributions, for arms that have too many runs for dots."""
+"""Whole distributions, for arms that have too many runs for dots."""
 
 import json
 import warnings
@@ -39,24 +39,24 @@ def distribution(
     on: str = "condition",
     **options: Unpack[Options],
 ) -> Drawing:
-    """The distribution of each arm's runs, as cumulative curves or as boxes. Every run weighs the same.
+    """Draw the distribution of each arm's runs, as cumulative curves or box plots. All runs have equal weight.
 
     Parameters
     ----------
     result : DataFrame
-        From `summarize` or `compare`, for one metric. It says which runs count, and which make a cell.
+        A result of `summarize` or `compare`, for one metric. It determines which runs are drawn and their groups.
     data : Dataset or DataFrame
-        What the result came from.
+        The data that the result came from.
     kind : {"auto", "ecdf", "box"}
         "auto" draws empirical distribution functions for up to seven arms, and boxes for more.
     on : str
-        The `by` column of a summary whose values are set side by side.
+        The `by` column of a summary whose values are drawn side by side.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are a row for each
-        arm in each cell, with its runs.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        have one row for each arm in each cell, with its runs.
 
     Examples
     --------
@@ -68,7 +68,7 @@ def distribution(
     result = read_result(result, "distribution", "metric")
     check_choice("kind", kind, ("auto", "ecdf", "box"))
     if data is None:
-        raise OptionError("plot.distribution draws the single runs, so it needs the data: pass it after the result.")
+        raise OptionError("plot.distribution draws individual runs, so it needs the data as its second argument.")
     page, metric = Page(**options), one_value(result, "metric")
     arms, runs, is_rate = result, runs_behind(result, data), all_rates(result)
     if "baseline" in result:
@@ -78,11 +78,11 @@ def distribution(
         layout = ArmRows.of(arms, on, page)
         series, panels = layout.series, [_draw_boxes(page, layout, runs)]
         legend = series.legend()
-        shows = "A box spans the quartiles, with a line at the median. Its whiskers reach the lowest and highest run."
+        shows = "Boxes show the median and the quartiles. Whiskers extend to the lowest and the highest run."
     else:
         series = Series.of_lines(arms, key_columns(arms), page, on)
         panels, legend = _draw_curves(page, series, runs), series.legend(marker="")
-        shows = "Each curve gives the share of runs at or below a value, so it crosses 50% at their median."
+        shows = "Each curve shows the share of runs at or below a value, and crosses 50% at the median."
 
     for panel in panels:
         suffix = fit_axis(panel.xaxis, runs["value"], scale_for(metric, page.scale, is_rate), is_rate=is_rate)

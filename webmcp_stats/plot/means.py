@@ -1,4 +1,4 @@
-"""The figure of each arm's mean."""
+"""Each arm's mean with its confidence interval."""
 
 from typing import Unpack
 
@@ -36,21 +36,22 @@ _INTERVAL_COLOR = "#c9c9c9"
 def means(
     result: pd.DataFrame, data: Data | None = None, *, on: str = "condition", **options: Unpack[Options]
 ) -> Drawing:
-    """Each condition's mean and its interval in each cell, with its runs.
+    """Draw the mean of each condition in each cell, with its confidence interval.
 
     Parameters
     ----------
     result : DataFrame
-        From `summarize`, for one metric.
+        A result of `summarize`, for one metric.
     data : Dataset or DataFrame, optional
-        What the result came from. Adds the single runs.
+        The data that the result came from. If given, the individual runs are drawn too.
     on : str
-        The `by` column whose values are set side by side.
+        The `by` column whose values are drawn side by side.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the result, with the runs.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the result with each arm's runs added.
 
     Examples
     --------
@@ -72,7 +73,7 @@ def means(
         for middle, start, end in zip(mean, low, high, strict=True)
     ]
     panel, place = arms.draw(page, TextColumn(f"Mean ({interval})", texts))
-    # Without the runs, the means themselves must say which arm they belong to.
+    # Without the runs, draw each mean with its arm's marker, so that the arms can be told apart.
     dots = pd.DataFrame({"row": result.index, "value": mean, "failed": False}).dropna() if runs is None else runs
     scale = scale_for(metric, page.scale, is_rate)
     suffix = fit_axis(panel.xaxis, dots["value"], scale, ends=finite(low, high), is_rate=is_rate)
@@ -84,7 +85,7 @@ def means(
     legend = arms.series.legend() + failed_legend(runs)
     legend += [(Line2D([], [], markersize=9, **ESTIMATE_TICK), "mean"), (Patch(color=_INTERVAL_COLOR), interval)]
     caption = f"{subject(result, page.labels)}. " + ("" if runs is None else f"{RUNS_CAPTION} ")
-    caption += f"Ticks and grey bars are the means and their {interval}s."
+    caption += f"Vertical ticks are means, and grey bars are their {interval.removesuffix('CI')}confidence intervals."
     drawing = page.finish(caption, with_runs(result, runs), arms.series.cell, legend)
     draw_runs(panel, dots.assign(place=place[dots["row"]], style=dots["row"]), arms.series.row_styles, arms.room)
     return drawing

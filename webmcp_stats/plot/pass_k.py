@@ -25,17 +25,18 @@ _CURVES: dict[str, tuple[Literal["-", "--"], str]] = {
 
 @plot_function
 def pass_k(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """The chance that any of k attempts passes, and that all of them do, against k.
+    """Draw the probability that at least one of k attempts passes, and that all k pass, against k.
 
     Parameters
     ----------
     result : DataFrame
-        From `pass_rates` with several k. Up to seven cells share a panel.
+        A result of `pass_rates` with several k. Up to seven cells share a panel.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the result.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the result.
 
     Examples
     --------
@@ -61,7 +62,7 @@ def pass_k(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     for rows in series.curves():
         rows = rows[np.argsort(k[rows])]
         panel, style = panels[series.cell[rows[0]]], series.row_styles[rows[0]]
-        # The cells stand a little apart, so that their intervals do not hide each other.
+        # Offset the series slightly, so that their intervals do not hide each other.
         shift = 0.05 * (series.series[rows[0]] - series.series.max() / 2)
         for name, (line, _) in _CURVES.items():
             chance, low, high = chances[name][:, rows]
@@ -73,7 +74,7 @@ def pass_k(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     legend += [(Line2D([], [], color=INK, linestyle=line), name) for line, name in _CURVES.values()]
     interval = interval_name(interval_levels(result, "pass_at_k")).removesuffix("CI")
     caption = (
-        "The chance that at least one of k attempts at a task passes (pass@k), and that all k do (pass^k), "
-        f"with {interval}intervals. The wider the gap between a cell's two curves, the less reliable it is."
+        "Probability that at least one of k attempts at a task passes (pass@k) and that all k pass (pass^k), with "
+        f"{interval}confidence intervals. A wider gap between the two curves means a less consistent agent."
     )
     return page.finish(caption, result, series.cell, legend)

@@ -1,4 +1,4 @@
-"""The figure of an audit's largest responses."""
+"""The largest audited responses, compared with their budgets."""
 
 from typing import Unpack
 
@@ -23,17 +23,18 @@ _OVER: Style = {"facecolor": "#fbd9c6", "edgecolor": ALERT, "linewidth": 0.6, "h
 
 @plot_function
 def payloads(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """Each cell's largest response as a bar against its budget.
+    """Draw the largest response in each cell as a bar, with a line at its budget.
 
     Parameters
     ----------
     result : DataFrame
-        From `audit`, with its rows in the order to draw them.
+        A result of `audit`. Its rows are drawn in order.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the columns drawn.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the plotted columns of the result.
 
     Examples
     --------
@@ -56,5 +57,5 @@ def payloads(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         )
     scale_bars(rows.panels[0], [largest, numbers(result, "budget")], page.scale, f"Largest response, {unit}")
     legend = draw_budgets(rows, result) + ([(Patch(**_OVER), "over budget")] if is_over.any() else [])
-    caption = f"The largest response of each row, in {unit}, against its budget (dashed). Hatched bars are over."
+    caption = f"Size of the largest response, in {unit}. The dashed line is the budget, and hatched bars exceed it."
     return page.finish(caption, result[[*keys, *AUDIT_COLUMNS]], range(len(result)), legend)

@@ -24,19 +24,20 @@ from webmcp_stats.wording import counted
 
 @plot_function
 def power(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """Each cell's power against the runs per arm or, for a cell of several tasks, against the number of tasks.
+    """Draw statistical power against the runs per arm, or against the number of tasks for a cell of several tasks.
 
-    `scale` is for the sizes.
+    `scale` applies to the axis of sample sizes.
 
     Parameters
     ----------
     result : DataFrame
-        From `plan`. A cell of several tasks gets a curve for each number of repeats.
+        A result of `plan`. A cell of several tasks gets a curve for each number of repeats.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the result.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the result.
 
     Examples
     --------
@@ -48,7 +49,7 @@ def power(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     suffixes = [str(name).removeprefix("power_at_") for name in result if str(name).startswith("power_at_")]
     sizes = np.array(sorted(int(suffix) for suffix in suffixes if suffix.isdigit()))
     if len(sizes) < 2:
-        raise OptionError("A power curve needs at least two sizes. Give ws.plan more `runs`.")
+        raise OptionError("A power curve needs at least two sample sizes. Give ws.plan several values in `runs`.")
     page, repeats = Page(**options), numbers(result, "repeats")
     cells = Series.of(result, key_columns(result, without=["repeats"]), [], page)
     powers = np.column_stack([numbers(result, f"power_at_{size}") for size in sizes])
@@ -91,10 +92,11 @@ def _outcome(rows: pd.DataFrame, powers: NDArray[np.float64]) -> str:
 def _caption(result: pd.DataFrame, has_tasks: NDArray[np.bool_], labels: Labels) -> str:
     change, correction, target = (constant(result, name) for name in ("change", "correction", "target_power"))
     return (
-        f"{subject(result, labels)}: the power to detect a change"
+        f"{subject(result, labels)}: statistical power to detect a change"
         + (f" of {signed_percent(change)}" if change else "")
         + (f" with the {CORRECTIONS[correction]} correction" if correction not in (None, "none") else "")
-        + f". Each panel says what reaches the dotted line, {level(target) if target else 'the target'} power."
-        + (" For several tasks, it gives the tasks needed at each number of repeats." if has_tasks.any() else "")
-        + ("" if has_tasks.all() else " In the shaded range no result can be significant.")
+        + f". The dotted line marks {level(target) if target else 'the target'} power,"
+        + " and each panel states the sample size needed to reach it."
+        + (" The number of tasks needed is listed for each number of repeats." if has_tasks.any() else "")
+        + ("" if has_tasks.all() else " Samples in the shaded range are too small for a significant result.")
     )

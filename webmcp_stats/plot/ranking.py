@@ -30,18 +30,18 @@ from webmcp_stats.render.results import cell_names, key_columns, number_rows, su
 
 @plot_function
 def ranking(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
-    """Each arm's estimate with its interval, its rank, and the ranks that the data allows. The best is on top.
+    """Draw a leaderboard: each arm's estimate with its confidence interval, its rank, and its possible ranks.
 
     Parameters
     ----------
     result : DataFrame
-        From `rank`, for one metric. The rankings of several cells stand one below the other.
+        A result of `rank`, for one metric. If it has several cells, their rankings are drawn one below the other.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the result, in the
-        order drawn.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        are the result, in the order drawn.
 
     Examples
     --------
@@ -102,8 +102,8 @@ def ranking(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     legend: Legend = [(Line2D([], [], **dot), "may be first"), (Line2D([], [], mfc="white", **dot), "cannot be first")]
     interval = interval_name(levels).removesuffix("CI")
     caption = (
-        f"{subject(ranked, page.labels)}: each arm's {statistic} with its {interval}interval. "
-        "The possible ranks are those that the data allows, and hold for all arms at once. They come from comparing "
-        "the arms in pairs, so two arms may differ although their intervals overlap."
+        f"{subject(ranked, page.labels)}: each arm's {statistic} with its {interval}confidence interval. "
+        "The possible ranks are simultaneous confidence intervals for the arms' true ranks. They are based on "
+        "pairwise tests, so two arms can differ significantly even if their intervals overlap."
     )
     return page.finish(caption, ranked, cell, legend)

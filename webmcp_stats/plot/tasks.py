@@ -1,4 +1,4 @@
-"""The figure of each task's baseline against its treatment."""
+"""A scatter plot of each task's value in the treatment against its value in the baseline."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -38,21 +38,21 @@ _MOST_NAMED = 5
 
 @plot_function
 def tasks(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Options]) -> Drawing:
-    """Each task's baseline against its treatment, to show whether a change is general or comes from a few tasks.
+    """Draw each task's treatment against its baseline, to show whether a change is general or due to a few tasks.
 
     Parameters
     ----------
     result : DataFrame
-        From `compare` or `overall`, for one metric. A row of several tasks gets a panel. If each row is one task,
-        rows that differ only in their task share a panel.
+        A result of `compare` or `overall`, for one metric. A row of several tasks gets a panel. If each row is one
+        task, rows that differ only in their task share a panel.
     data : Dataset or DataFrame, optional
-        What the result came from. It is needed unless the result has a row for each task.
+        The data that the result came from. It is needed unless the result has a row for each task.
 
     Returns
     -------
     Figure
-        Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are a row for each
-        point: its cell, task, value_baseline and value_treatment.
+        A new figure, or the `ax` or `figure` that was passed. It has the attributes `caption` and `values`. The values
+        have one row for each point: its cell, task, value_baseline and value_treatment.
 
     Examples
     --------
@@ -108,9 +108,9 @@ def _row_values(result: pd.DataFrame) -> pd.DataFrame:
 
 
 def _task_values(result: pd.DataFrame, data: Data | None) -> pd.DataFrame:
-    """The values that the paired procedure was given, each with its `row` of the result."""
+    """The per-task values that the paired test used, each with its `row` of the result."""
     if data is None:
-        raise OptionError("These rows pool their tasks, so plot.tasks needs the data: pass it after the result.")
+        raise OptionError("This result combines several tasks, so plot.tasks needs the data as its second argument.")
     parts = []
     for rows, by in calls_of(result, ("on", "include", "tasks")):
         call = rows.iloc[0]
@@ -119,7 +119,7 @@ def _task_values(result: pd.DataFrame, data: Data | None) -> pd.DataFrame:
             data, call["baseline"], call["treatment"], by=by, cluster=constant(rows, "clustered_by"), **options
         )
         if "task" not in found:
-            raise OptionError("The data has no `task` column. For the runs themselves, use plot.distribution.")
+            raise OptionError("The data has no `task` column. To draw individual runs, use plot.distribution.")
         parts.append(found[["task", "value_baseline", "value_treatment"]].assign(row=find_rows(rows, found[by])))
     values = pd.concat(parts).query("row >= 0").sort_values("row", kind="stable")
     if not np.array_equal(np.bincount(values["row"], minlength=len(result)), result["tasks"]):
@@ -135,7 +135,7 @@ def _draw_change(panel: Axes, row: "pd.Series[Any]", color: str, is_rate: bool) 
 
 
 def _draw_tasks(panel: Axes, pairs: NDArray[np.float64], names: Sequence[str], style: Style, most_named: int) -> None:
-    """Tasks with equal values share a point, which is larger and is named by their count."""
+    """Draw one point for each task. Tasks with equal values share a larger point, labelled with their count."""
     spots, first, counts = np.unique(pairs, axis=0, return_index=True, return_counts=True)
     sizes = 14 * np.minimum(np.sqrt(counts), 3)
     panel.scatter(

@@ -1,1 +1,1 @@
-"""What the plots share. The underscore keeps it out of tab completion on ``ws.plot``."""
+"""Code that several plots use. The underscore hides this package from tab completion on ``ws.plot``."""

@@ -1,4 +1,4 @@
-"""Rows in which the arms of a summary stand one above the other."""
+"""A layout with one row for each cell of a summary, in which the cell's arms are stacked vertically."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from webmcp_stats.render.results import key_columns
 
 
 class ArmRows(NamedTuple):
-    """Each row of a summary has a slot in its cell's row: `offset` from the middle, and `room` high."""
+    """The position of each arm within its row: `offset` is its distance from the middle, and `room` its height."""
 
     series: Series
     offset: NDArray[np.float64]
@@ -23,7 +23,7 @@ class ArmRows(NamedTuple):
 
     @classmethod
     def of(cls, result: pd.DataFrame, on: str, page: Page) -> "ArmRows":
-        """Arms that are too many for a legend, or that are all there is, get a named row each."""
+        """Give each arm its own row if there are too many arms for a legend, or no other column to group by."""
         keys = key_columns(result)
         is_side_by_side = on in keys and len(keys) > 1 and result[on].nunique() <= MOST_SERIES
         series = Series.of(result, keys, [on] if is_side_by_side else [], page)
@@ -33,7 +33,7 @@ class ArmRows(NamedTuple):
         return cls(series, offset, 0.8 / slots.max(), 0.24 * slots.max() + 0.04)
 
     def draw(self, page: Page, column: TextColumn) -> tuple[Axes, NDArray[np.float64]]:
-        """The panel, and where each row of the summary goes in it. The column has a text for each."""
+        """Return the panel and the y position of each row of the summary. `column` has one text for each row."""
         names = [name or "all runs" for name in self.series.cell_names]
         rows = draw_rows(page, names, self.height, [column], places=(self.series.cell, self.offset))
         rows.panels[0].grid(axis="x")

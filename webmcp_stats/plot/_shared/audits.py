@@ -1,4 +1,4 @@
-"""What the two figures of an audit share: its rows, and its budgets."""
+"""The rows and the budget lines of the two figures of an audit."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _BUDGET: Style = {"color": INK, "linestyle": (0, (3, 1.5)), "linewidth": 1.1}
 
 
 def audit_rows(page: Page, result: pd.DataFrame, columns: Sequence[TextColumn]) -> Rows:
-    """Rows that failed the audit stand out, and those that failed for a response of unknown size say so."""
+    """Highlight the rows that failed the audit, and say so if the cause was a response of unknown size."""
     failed = numbers(result, "ok") == 0
     is_unmeasured = failed & ~(numbers(result, "n_over") > 0)
     reasons = np.where(is_unmeasured, np.where(numbers(result, "n") > 0, "not all measured", "not measured"), "")

@@ -1,4 +1,4 @@
-"""Parts of the figures of a tool surface, which have a bar on each row."""
+"""Helpers for horizontal bar charts."""
 
 from collections.abc import Sequence
 
@@ -25,17 +25,17 @@ def bar_style(color: str) -> Style:
 
 
 def known(result: pd.DataFrame, column: str, write: Format) -> list[str]:
-    """A column's numbers as text, with nothing where one is unknown."""
+    """Format a column's numbers, with an empty string for each missing value."""
     return ["" if np.isnan(value) else write(value) for value in numbers(result, column)]
 
 
 def bar_rows(page: Page, keys: pd.DataFrame, columns: Sequence[TextColumn], alerts: ArrayLike = False) -> Rows:
-    """A panel with a row for each row of the keys. What they all share goes above it."""
+    """Make a panel with one row for each row of `keys`. Values that all rows share become the subtitle."""
     labels = page.labels
     if "url" in keys:
         keys = keys.assign(url=_without_shared_host(keys["url"].astype("string"), labels))
     if "item" in keys and len(keys) > 1 and keys.shape[1] > 1 and not keys.drop(columns="item").duplicated().any():
-        keys = keys.drop(columns="item")  # long, and not needed to tell these rows apart
+        keys = keys.drop(columns="item")  # item names are long, and the other keys already identify each row
     by = list(keys.columns)
     varying = [name for name in by if keys[name].nunique(dropna=False) > 1] or by[-1:]
     shared = [name for name in by if name not in varying and keys[name].notna().any()]

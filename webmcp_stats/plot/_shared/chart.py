@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from webmcp_stats.plot._shared.style import SETTINGS, our_style
 
-# A Chart, or else the user's own Axes, Figure or SubFigure, which then gains a Chart's attributes.
+# A Chart, or the user's own Axes, Figure or SubFigure with a Chart's attributes added.
 Drawing: TypeAlias = Any
 
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -29,7 +29,7 @@ _is_offscreen = ContextVar("is_offscreen", default=False)
 
 
 class Chart(Figure):
-    """A matplotlib Figure that knows what it shows. Saving it twice gives the same bytes.
+    """A matplotlib Figure with a caption and its plotted values. Saving it twice gives the same bytes.
 
     Attributes
     ----------
@@ -38,8 +38,8 @@ class Chart(Figure):
     values
         The numbers that are drawn.
     cells
-        A number for each row of the result. Rows that share one must stay together if the figure is split into
-        pages. It is None for a figure that cannot be split.
+        A group number for each row of the result. When the figure is split into pages, each group stays on one page.
+        None if the figure cannot be split.
     """
 
     caption: str
@@ -49,7 +49,7 @@ class Chart(Figure):
     def __init__(self, width: float, height: float) -> None:
         super().__init__(figsize=(width, height))
         FigureCanvasAgg(self)
-        self._page = self.bbox_inches  # saving with bbox_inches="tight" swaps that attribute for a while
+        self._page = self.bbox_inches  # savefig(bbox_inches="tight") temporarily replaces self.bbox_inches
         self._laid_out_for: object = None
 
     def lay_out(self) -> None:
@@ -64,7 +64,7 @@ class Chart(Figure):
             ConstrainedLayoutEngine(w_pad=0.06, h_pad=0.05).execute(self)
 
     def draw(self, renderer: RendererBase) -> None:
-        # Ticks are made while drawing, so they need the style then. Saving has set its own options already.
+        # Ticks are created during drawing, so they need our settings here. savefig has already applied its options.
         with matplotlib.rc_context(SETTINGS):
             self.lay_out()
             super().draw(renderer)
@@ -78,7 +78,7 @@ class Chart(Figure):
             super().savefig(fname, **options)
 
     def show(self, warn: bool = True) -> None:
-        """Show the figure now: in a notebook with its caption, and from a script in a window, until that is closed."""
+        """Show the figure: inline with its caption in a notebook, or from a script in a window until it is closed."""
         from matplotlib import pyplot
 
         if _is_inline():
@@ -98,14 +98,14 @@ class Chart(Figure):
 
 
 def hand_to_pyplot(chart: Chart) -> None:
-    """Let ``plt.show()`` and a notebook find a new figure, unless it is drawn `offscreen`."""
+    """Register a new figure with pyplot, so that ``plt.show()`` and notebooks show it, unless it is `offscreen`."""
     if not _is_offscreen.get():
         _register(chart)
 
 
 @contextmanager
 def offscreen() -> Iterator[None]:
-    """Keep new figures from pyplot, for those that are only saved. They never show, and need no closing."""
+    """Do not register new figures with pyplot. Such figures are only saved, so they never show and need no closing."""
     token = _is_offscreen.set(True)
     try:
         yield
@@ -114,13 +114,13 @@ def offscreen() -> Iterator[None]:
 
 
 def display_once(figure: Drawing) -> None:
-    """Show a figure and its caption in a notebook, and close it, or the end of the cell would show it again."""
+    """Show a figure and its caption in a notebook. Then close the figure, so that it does not show a second time."""
     from IPython import display
 
     publish: Any = display.publish_display_data
     image = {"image/png": base64.b64encode(_png(figure)).decode(), "text/plain": repr(figure)}
     publish(image, {"image/png": {"alt": figure.caption}})
-    # The classes keep Jupyter from typesetting what stands between two dollar signs.
+    # These classes stop Jupyter from typesetting the text between two dollar signs as mathematics.
     start = '<p class="tex2jax_ignore mathjax_ignore" style="max-width: 52em; font-size: 0.9em">'
     publish({"text/html": f"{start}{html.escape(figure.caption)}</p>", "text/plain": figure.caption})
     if figure.canvas.manager is not None and _is_inline():

@@ -1,4 +1,4 @@
-"""Draw single runs so that none hides another."""
+"""Draw individual runs as dots that do not hide each other."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from webmcp_stats.plot._shared.page import Legend
 from webmcp_stats.plot._shared.style import ALERT, GREY, Style
 from webmcp_stats.plot._shared.text import width
 
-RUNS_CAPTION = "Each dot is a run, and runs that would overlap are stacked."
+RUNS_CAPTION = "Each dot is one run. Dots that would overlap are stacked."
 _DOT_POINTS = 3.0
 _COUNT_SIZE = 6
 _MOST_STACKS_COUNTED = 6
@@ -27,10 +27,11 @@ def failed_legend(runs: pd.DataFrame | None) -> Legend:
 
 
 def draw_runs(panel: Axes, runs: pd.DataFrame, styles: Sequence[Style], room: float, along: str = "x") -> None:
-    """Draw runs that have a `value`, a `place` on the other axis and the number of a `style`, after the layout.
+    """Draw runs as dots. Call this after the layout, because stacking depends on the panel's size.
 
-    Every run sits at its true value. Those that would overlap are stacked within `room`, in the units of
-    `place`, and a stack too tall for that gets its count.
+    Each run has a `value`, a position `place` on the other axis, and an index `style` into `styles`. Every dot is at
+    its exact value. Overlapping dots are stacked within `room`, which is in the units of `place`. A stack that is too
+    tall for that room is labelled with its count.
     """
     if runs.empty:
         return
@@ -69,17 +70,17 @@ def _dot_style(arm: Style, is_failed: bool, is_small: bool) -> Style:
     style: Style = arm | {"linestyle": "none", "markersize": _DOT_POINTS, "markeredgewidth": 0.6, "zorder": 3}
     if is_failed:
         style |= _FAILED
-    if is_small:  # a crowd goes behind the tick of its estimate
+    if is_small:  # draw crowded dots behind the tick that marks the estimate
         return style | {"markersize": 0.65 * style["markersize"], "markeredgewidth": 0.4, "zorder": 1.5}
     if is_failed or "markerfacecolor" in style:
         return style
-    # A white edge keeps a stack countable. Pointed shapes look smaller than they are.
+    # A white edge separates the dots of a stack. Pointed markers look smaller than round ones, so enlarge them.
     size = (1.15 if style["marker"] in "osD" else 1.45) * _DOT_POINTS
     return style | {"markersize": size, "markeredgecolor": "white", "markeredgewidth": 0.4}
 
 
 def _stack_heights(points: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Split ascending positions into stacks, each of those within a dot's width of its first, and count them."""
+    """Group sorted positions into stacks that are at most one dot wide, and return the size of each stack."""
     starts = [0]
     while (start := int(np.searchsorted(points, points[starts[-1]] + _DOT_POINTS))) < len(points):
         starts.append(start)
@@ -89,7 +90,7 @@ def _stack_heights(points: NDArray[np.float64]) -> NDArray[np.intp]:
 def _count_stacks(
     panel: Axes, values: NDArray[np.float64], points: NDArray[np.float64], place: float, heights: NDArray[np.intp]
 ) -> None:
-    """Write each tall stack's count to its right, or to its left at the panel's edge, wherever it has room."""
+    """Write the count beside each tall stack: on its right if there is room, and otherwise on its left."""
     left, right = panel.bbox.intervalx * 72 / panel.figure.dpi
     for height, end in zip(heights, np.cumsum(heights), strict=True):
         text, start = f"×{height:,}", end - height

@@ -23,7 +23,7 @@ Arguments = ParamSpec("Arguments")
 
 
 class Options(TypedDict, total=False):
-    """What a plot passes on to its `Page`."""
+    """The options that every plot accepts and passes to its `Page`."""
 
     labels: Labels
     title: str | None
@@ -41,24 +41,24 @@ labels : dict, optional
 title : str, optional
     A title above the figure.
 colors : dict or list, optional
-    A colour for each arm by name, or colours in the arms' order. If a dict names every arm drawn, an arm's place in
-    it also picks its marker, so one dict keeps the arms alike in all figures.
+    A dict of colours by arm, or a list of colours in the order of the arms. If a dict names every arm in the figure,
+    its order also sets the markers, so passing the same dict gives each arm the same look in all figures.
 scale : {"auto", "linear", "log"}
-    "auto" is logarithmic for tokens, costs and durations that span widely. Rates and scores are always linear.
+    "auto" uses a log scale for tokens, costs and durations with a wide range. Rates and scores are always linear.
 narrow : bool
-    Draw it 3.3 inches wide, for one column of a two-column paper.
+    Make the figure 3.3 inches wide, for one column of a two-column paper.
 ax : Axes, optional
-    Draw a figure of one panel in this Axes.
+    An existing Axes to draw in. This works only for figures with a single panel.
 figure : Figure or SubFigure, optional
-    Draw any figure in this one.
+    An existing Figure or SubFigure to draw in.
 """
 
 
 def plot_function(plot: Callable[Arguments, Drawing]) -> Callable[Arguments, Drawing]:
-    """Mark a function that takes ``**options`` as a plot.
+    """Decorate a plot function that takes ``**options``.
 
-    It runs in our style, and pyplot gets the figure that it makes. Its signature and its docstring name each option,
-    for help in a notebook and for the keys of a study.toml.
+    The function runs with our matplotlib style, and its figure is registered with pyplot. The shared options are added
+    to its signature and docstring, so that they appear in `help` and are valid keys in a study.toml.
     """
     own = list(inspect.signature(plot).parameters.values())[:-1]
     shared = [
@@ -77,7 +77,7 @@ def plot_function(plot: Callable[Arguments, Drawing]) -> Callable[Arguments, Dra
             drawing = plot(*args, **defaults)
         result = args[0] if args else kwargs["result"]
         check_labels(defaults["labels"], flat(cast(pd.DataFrame, result)), drawing.values)
-        # Outside the style, since restoring the user's settings would undo those that a backend makes as it loads.
+        # This must come after the style has ended, or restoring the user's settings would undo the backend's.
         if kwargs.get("ax") is None and kwargs.get("figure") is None:
             hand_to_pyplot(drawing)
         return drawing

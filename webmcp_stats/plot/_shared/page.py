@@ -1,4 +1,4 @@
-"""The place that a plot draws in: a new figure, or the user's Axes, Figure or SubFigure."""
+"""The area that a plot draws in: a new figure, or the user's Axes, Figure or SubFigure."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -34,13 +34,13 @@ class Page:
     Attributes
     ----------
     width
-        The inches that the plot has, with its labels.
+        The width of the plot in inches, including its labels.
     may_shrink
         Whether the labels of the user's other Axes can take some of that width.
     sides
-        The inches that labels take to the left and to the right of the panels.
+        The widths in inches of the labels to the left and to the right of the panels.
     head
-        The inches that the heads of columns take above the panels.
+        The height in inches of the column headings above the panels.
     """
 
     def __init__(self, **options: Unpack[Options]) -> None:
@@ -64,7 +64,7 @@ class Page:
             self.width = min(self.width, max(inches, COLUMN_WIDTH))
 
     def panels(self, height: float, count: int = 1, columns: int = 1) -> list[Axes]:
-        """Empty panels in reading order. A new figure gives them this height together, in inches."""
+        """Create empty panels in reading order. `height` is their total height in inches, if the figure is new."""
         if self._ax is not None and count > 1:
             raise OptionError(
                 f"This figure has {count} panels, so it does not fit in one Axes. "
@@ -82,15 +82,15 @@ class Page:
         return panels
 
     def columns(self, panels: int, least_width: float = 1.35, left: float = AXIS_ROOM) -> int:
-        """How many of these panels go side by side."""
+        """The number of panels to place side by side."""
         return int(np.clip((self.width - left) // least_width, 1, 2 if panels == 4 else min(panels, 3)))
 
     def grid(
         self, titles: Sequence[str], columns: int, height: float = 0.0, left: float = AXIS_ROOM, below: float = 0.0
     ) -> list[Axes]:
-        """A panel for each title, `height` inches high or as suits their number.
+        """Create a grid with one panel for each title. Each is `height` inches high, or by default suits their number.
 
-        `left` is the room that labels need beside the grid, and `below` what they need beyond an ordinary axis's.
+        `left` is the space for labels beside the grid, and `below` is any extra space for labels under it.
         """
         check_count(len(titles))
         height = height or (2.3 if len(titles) == 1 else 1.5 if len(titles) <= 4 else 1.1)
@@ -103,7 +103,7 @@ class Page:
         return panels
 
     def finish(self, caption: str, values: pd.DataFrame, cells: ArrayLike | None, legend: Legend) -> Drawing:
-        """Add the title and the legend, and lay the figure out. Marks can then be placed by their size on the page."""
+        """Add the title and the legend, and lay the figure out. After this, the panels have their final size."""
         drawing = self._target
         added = self._add_title() + self._add_legend(legend)
         drawing.caption, drawing.values = caption, values
@@ -113,10 +113,10 @@ class Page:
             drawing.lay_out()
             return drawing
         root = drawing.figure.figure
-        if root.get_layout_engine() is None:  # without one, long names would run off the figure
+        if root.get_layout_engine() is None:  # without a layout engine, long names would be cut off
             root.set_layout_engine("constrained")
         root.get_layout_engine().execute(root)
-        if isinstance(drawing, Figure):  # as a cell's last value, it would show twice
+        if isinstance(drawing, Figure):  # otherwise a notebook shows it twice when it ends a cell
             vars(drawing)["_ipython_display_"] = partial(display_once, drawing)
         return drawing
 
@@ -132,7 +132,7 @@ class Page:
         return 0.1 + 0.16 * most_lines([title])
 
     def _add_legend(self, legend: Legend) -> float:
-        """Put the legend below the panels, in as few lines as its entries fit in, and return its height."""
+        """Put the legend below the panels, using as few lines as possible, and return its height in inches."""
         if not legend:
             return 0.0
         room = self.width - 0.25
@@ -148,12 +148,12 @@ class Page:
             place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": self._ax.transAxes + shift}
         box = self._target.legend([handle for handle, _ in legend], [" "] * len(legend), ncols=count, **place)
         for text, entry in zip(box.get_texts(), entries, strict=True):
-            text.set_text(entry)  # given as a label, an entry that starts with an underscore can be dropped
+            text.set_text(entry)  # matplotlib can drop a label that starts with an underscore, so set it afterwards
         return float(box.get_window_extent().height / box.figure.dpi) + 0.1
 
 
 def label_grid(panels: Sequence[Axes], columns: int, x_label: str, y_label: str) -> None:
-    """Name the axes of a grid once: below each column, and to the left of the whole."""
+    """Label the axes of a grid: the x axis below each column, and the y axis once on the left."""
     for panel in panels[-columns:]:
         panel.set_xlabel(x_label)
     if len(panels) <= columns:
@@ -165,13 +165,13 @@ def label_grid(panels: Sequence[Axes], columns: int, x_label: str, y_label: str)
 def check_count(cells: int) -> None:
     if cells > MOST_ROWS:
         raise OptionError(
-            f"A figure of {cells:,} cells cannot be read; the limit is {MOST_ROWS}. "
+            f"This figure would have {cells:,} cells, but at most {MOST_ROWS} are legible. "
             "Select rows of the result first, or group by fewer columns."
         )
 
 
 def _width_of(target: Drawing) -> float:
-    """The inches of a figure, or of the columns of its grid that an Axes takes."""
+    """The width in inches of a figure, or of the grid columns that an Axes occupies."""
     place = target.get_subplotspec() if isinstance(target, Axes) else None
     if place is None or place.get_topmost_subplotspec() != place:
         return float(target.bbox.width / target.figure.dpi)
@@ -180,7 +180,7 @@ def _width_of(target: Drawing) -> float:
 
 
 def _restyle(panel: Axes) -> None:
-    """Set these on the panel, since the user's own Axes was made in the user's style."""
+    """Apply our style directly to the panel, because the user's own Axes was created with the user's style."""
     panel.spines[["top", "right"]].set_visible(False)
     panel.spines[:].set_linewidth(0.6)
     panel.set_axisbelow(True)

@@ -15,12 +15,12 @@ Colors: TypeAlias = Mapping[str, Any] | Sequence[Any] | str | None
 
 # Grey for the baseline, then five colours from Okabe and Ito's palette and four from Paul Tol's.
 COLORS = ("#5f5f5f", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#882255", "#999933", "#332288", "#44aa99")
-_MARKERS = ("o", "s", "^", "D", "v", "P", "<")  # with ten colours, seven markers tell 70 arms apart
+_MARKERS = ("o", "s", "^", "D", "v", "P", "<")  # ten colours and seven markers give 70 distinct styles
 _LINES = ("-", "--", "-.", ":")
 
 
 def arm_colors(arms: Iterable[object], chosen: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The `colors` that keep each of these arms the same in every figure. Its place in them gives its marker."""
+    """Build a `colors` dict that gives each arm the same look in every figure. Its order sets the markers."""
     names = dict.fromkeys(label(arm) for arm in arms)
     return {name: COLORS[place % len(COLORS)] for place, name in enumerate(names)} | dict(chosen or {})
 
@@ -32,18 +32,18 @@ def tint(color: Any, strength: float = 0.4) -> str:
 
 
 def filled(style: Style, is_filled: bool) -> Style:
-    """The style of a point whose fill has a meaning."""
+    """The style of a point that is drawn either filled or hollow."""
     return style | {"markerfacecolor": style["color"] if is_filled else "white", "zorder": 3}
 
 
 def arm_handle(style: Style, **changes: Any) -> Line2D:
-    """An arm's entry in a legend: its marker alone, unless there are changes to its style."""
+    """Make an arm's legend entry. By default the entry shows the marker without a line."""
     changed: Style = style | (changes or {"linestyle": "none"})
     return Line2D([], [], **changed)
 
 
 class Palette:
-    """Turns the user's `colors` into styles. Series differ in marker and line too, so they survive greyscale.
+    """Turns the user's `colors` into styles. Series also differ in marker and line style, for printing in greyscale.
 
     Attributes
     ----------
@@ -66,7 +66,7 @@ class Palette:
         self.main = self._listed[0] if self._listed else COLORS[1]
 
     def series(self, keys: pd.DataFrame, defaults: Sequence[str] = COLORS) -> list[Style]:
-        """A style of its own for each row of the keys, which name a series each."""
+        """Give a distinct style to each series. Each row of `keys` identifies one series."""
         arms, colors = self._arms(keys), self._listed or defaults
         if len(arms) == 1 and defaults is COLORS:
             return self.rows(keys)
@@ -80,7 +80,7 @@ class Palette:
         return styles
 
     def rows(self, keys: pd.DataFrame) -> list[Style]:
-        """For rows that have names beside them: the arm's style if `colors` names it, and else the main colour."""
+        """Style rows that are labelled by name: with the arm's colour if `colors` has one, else the main colour."""
         plain = {"color": self.main, "marker": "o", "linestyle": "-"}
         return [
             plain if arm is None else _style(self._places[arm], self._named[arm]) | {"linestyle": "-"}
@@ -88,7 +88,7 @@ class Palette:
         ]
 
     def _arms(self, keys: pd.DataFrame) -> list[str | None]:
-        """For each row, the first of its values that `colors` names, as it is in the data or as it is displayed."""
+        """For each row, find the first value that is a key of `colors`, under its own name or its display name."""
         names = (
             [label(value, each) for value in row for each in (None, self._labels)] for row in keys.to_numpy(object)
         )

@@ -22,18 +22,18 @@ _POINT_RADIUS, _LINE_RADIUS, _PADDING, _NEAREST = 0.045, 0.005, 0.02, 0.06
 _DIRECTIONS = np.array(
     [(1, -1), (-1, 1), (1, 1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1), (0.7, 1), (-0.7, 1), (0.7, -1), (-0.7, -1)]
 )
-_MOST_SPOTS_TRIED = 12  # for a line that crosses no name; a very long one would be worse
+_MOST_SPOTS_TRIED = 12  # when avoiding a leader line that crosses a name; a very long line would be worse
 _DISTANCES = np.arange(_NEAREST, 3, 0.08)
 
 
 class PointNames(Artist):
-    """Puts each name at the nearest free spot, with a line to its point if that is far.
+    """Places each name at the nearest free spot, with a leader line if that spot is far from the point.
 
-    It does so whenever the panel is drawn, since the panel's size may have changed. `points` holds every point,
-    the named ones first. Names also keep off the `lines`, each of which is given by its corners.
+    Names are placed every time the panel is drawn, because its size may have changed. `points` lists all points,
+    starting with the named ones. Names also avoid the `lines`, each of which is a list of vertices.
     """
 
-    zorder = -1  # before the names are drawn
+    zorder = -1  # so that the names are placed before they are drawn
 
     def __init__(self, panel: Axes, points: ArrayLike, names: Sequence[str], lines: Sequence[ArrayLike]) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class PointNames(Artist):
         for point, text in zip(points, self._texts, strict=False):
             name = text.get_text()
             half = np.array([width(name) + _PADDING, 0.9 * LINE_HEIGHT * most_lines([name])]) / 2 + _PADDING / 2
-            # A name that is close to another point would be read as that one's.
+            # A name that is close to another point would seem to belong to that point.
             others = _boxes(points[np.hypot(*(points - point).T) > 3 * _POINT_RADIUS], 2 * _POINT_RADIUS)
             spots = partial(_free_spots, point, half, np.vstack([taken, named, others]), size)
             is_clear = (
@@ -79,23 +79,23 @@ class PointNames(Artist):
 
 
 def _boxes(middles: ArrayLike, half: ArrayLike) -> Inches:
-    """A row for each box: its middle, then half its width and height."""
+    """Make boxes as rows of (centre x, centre y, half width, half height)."""
     return np.hstack([middles, np.broadcast_to(half, np.shape(middles))])
 
 
 def _overlaps(middles: Inches, half: Inches | float, boxes: Inches) -> NDArray[np.bool_]:
-    """Whether a box of this half size at each of the middles overlaps any of the boxes."""
+    """For each centre in `middles`, whether a box with this half size would overlap any of `boxes`."""
     is_near = np.abs(middles[:, None] - boxes[:, :2]) < boxes[:, 2:] + half
     return np.asarray(np.any(np.all(is_near, axis=2), axis=1))
 
 
 def _leader(point: Inches, spot: Inches, half: Inches) -> Inches:
-    """Places along the line from a point to the nearest edge of its name."""
+    """Sample the line from a point to the nearest edge of its name."""
     return np.linspace(point, np.clip(point, spot - half, spot + half), 30)
 
 
 def _free_spots(point: Inches, half: Inches, boxes: Inches, size: Inches) -> Iterator[Inches]:
-    """The middles, nearest first, at which a box of this half size lies in the panel and overlaps no other."""
+    """Yield the centres, nearest first, where a box with this half size fits in the panel without overlap."""
     for distance in _DISTANCES:
         spots = point + _DIRECTIONS * (half + distance / np.hypot(*_DIRECTIONS.T)[:, None])
         is_inside = ((spots >= half) & (spots <= size - half)).all(axis=1)

@@ -1,4 +1,4 @@
-"""Read a result for a figure: check its kind, and find its cells and its series, from its own columns alone."""
+"""Check that a plot can draw a result, and group the result's rows into cells and series."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,23 +19,23 @@ from webmcp_stats.render.numbers import Labels, label, level
 from webmcp_stats.render.results import cell_names, flat, interval_level, key_columns, number_rows
 from webmcp_stats.wording import listed
 
-MOST_SERIES = 7  # more cannot be told apart by a legend
+MOST_SERIES = 7  # a legend with more series than this is hard to read
 
 
 def read_cells(result: pd.DataFrame, plot: str, *columns: str) -> pd.DataFrame:
-    """`read_result` for a plot that joins several rows in one cell, where a row that came twice would spoil it."""
+    """Like `read_result`, but also reject duplicate rows. For plots that combine several rows into one cell."""
     frame = read_result(result, plot, *columns)
     within = [name for name, field in fields_of(frame).items() if field.names_row]
     if number_rows(frame, list(dict.fromkeys([*key_columns(frame), *within]))).max() + 1 < len(frame):
         raise OptionError(
-            "Some rows have the same cell, so the figure cannot tell them apart. Keep the columns that name the "
-            'cells, and name the results that you stack, as in pd.concat({"pilot": first, "main": second}).'
+            "Several rows describe the same cell, so the figure cannot tell them apart. Keep the `by` columns, "
+            'and give each stacked result a name, as in pd.concat({"pilot": first, "main": second}).'
         )
     return frame
 
 
 def read_result(result: pd.DataFrame, plot: str, *columns: str) -> pd.DataFrame:
-    """The result as a plain frame, once it is known to be of a kind that the plot draws, with these columns."""
+    """Check that the plot can draw this kind of result and that it has these columns, and return a plain frame."""
     is_frame = isinstance(result, pd.DataFrame)
     frame = flat(result) if is_frame else pd.DataFrame()
     if is_frame and frame.empty:
@@ -65,7 +65,7 @@ def one_value(result: pd.DataFrame, column: str) -> Any:
 
 
 def first_rows(result: pd.DataFrame, number_of_row: NDArray[np.intp]) -> pd.DataFrame:
-    """The first row that has each number."""
+    """Select the first row of each numbered group."""
     return result.iloc[np.unique(number_of_row, return_index=True)[1]]
 
 
@@ -83,12 +83,12 @@ def all_rates(result: pd.DataFrame) -> bool:
 
 
 def with_ends(result: pd.DataFrame, estimate: str) -> list[NDArray[np.float64]]:
-    """An estimate, and the two ends of its interval. They are NaN where the result lacks them."""
+    """Return an estimate and the lower and upper bounds of its interval. Missing values are NaN."""
     return [numbers(result, estimate + end, allow_infinite=True) for end in ("", "_low", "_high")]
 
 
 def interval_levels(result: pd.DataFrame, estimate: str) -> list[str]:
-    """Each row's real level, such as "95%", or "" where it has no interval."""
+    """The actual confidence level of each row's interval, such as "95%", or "" if the row has no interval."""
     rows = result.to_dict("records")
     levels = [None if pd.isna(row.get(f"{estimate}_low")) else interval_level(row, estimate) for row in rows]
     return ["" if each is None else level(each) for each in levels]
@@ -101,7 +101,7 @@ def interval_name(levels: Sequence[str]) -> str:
 
 
 class Series(NamedTuple):
-    """Each row of a result as part of one series in one cell. Series stand side by side, and a legend names them."""
+    """The cell and the series of each row of a result. Series are drawn side by side and named in the legend."""
 
     cell: NDArray[np.intp]
     series: NDArray[np.intp]
@@ -111,7 +111,7 @@ class Series(NamedTuple):
 
     @classmethod
     def of(cls, result: pd.DataFrame, keys: Sequence[str], across: Sequence[str], page: Page) -> "Series":
-        """The keys in `across` name the series, and the other keys the cells."""
+        """Group the rows into series by the keys in `across`, and into cells by the other keys."""
         across = [name for name in across if name in keys]
         rest = [name for name in keys if name not in across]
         cell, series = number_rows(result, rest), number_rows(result, across)
@@ -124,7 +124,7 @@ class Series(NamedTuple):
 
     @classmethod
     def of_lines(cls, result: pd.DataFrame, keys: Sequence[str], page: Page, on: str | None = None) -> "Series":
-        """The arms in column `on` share a panel. By default all curves do, or the conditions if those are too many."""
+        """Group curves into panels: by arm if `on` is given, else all in one, or by condition if they are too many."""
         choices: tuple[Sequence[str], ...] = (
             [on] if on and on in keys else keys,
             [name for name in keys if name == "condition"],
@@ -145,7 +145,7 @@ class Series(NamedTuple):
 
 
 def comparison_names(result: pd.DataFrame, keys: Sequence[str], labels: Labels) -> list[str]:
-    """A name for each row of a comparison: its cell, and its two arms unless every cell has the same two."""
+    """Name each row of a comparison by its cell, and also by its two arms if the arms differ between rows."""
     cells = cell_names(result, keys, labels) if keys else [""] * len(result)
     pairs = [
         " vs ".join(label(arm, labels) for arm in arms) for arms in result[["treatment", "baseline"]].to_numpy(object)

@@ -19,7 +19,7 @@ _STRIP_COLOR = "#ececec"
 
 
 class TextColumn(NamedTuple):
-    """A text for each row. `phrase` words one so that it reads without the column's head, as in "p = {}"."""
+    """A column of text beside the panels. Where there is no room for its heading, `phrase` (as in "p = {}") is used."""
 
     head: str
     cells: Sequence[str]
@@ -47,16 +47,16 @@ def draw_rows(
     subtitle: str = "",
     top_labels: float = 0.0,
 ) -> Rows:
-    """Lay out rows from the top. Where the names lack room beside the panels, each stands in a strip above its row.
+    """Lay out rows from top to bottom. If a row's name does not fit beside the panels, put it in a strip above the row.
 
     Parameters
     ----------
     alerts
-        Marks the rows whose texts report a failure.
+        True for each row whose text should be highlighted as a failure.
     places
-        For several texts in a row: each text's row, and its distance from the row's middle.
+        If a row has several texts: the row of each text, and its offset from the middle of that row.
     top_labels
-        For a plot that has its axis on top, the inches that its labels take.
+        The height in inches of the axis labels, if the x axis is on top.
     """
     check_count(len(names))
     columns = [column for column in columns if any(column.cells)]
@@ -83,7 +83,7 @@ def draw_rows(
     page.head = top_labels or (LINE_HEIGHT * most_lines(column.head for column in columns) if columns else 0.0)
     subtitle = wrap(subtitle, page.width - left - right - 0.2, 3, size=8, bold=True)
     top = max(page.head, 0.05 + LINE_HEIGHT * most_lines([subtitle]) if subtitle else 0)
-    top -= 0.35 if top_labels else 0  # the room of the axis below
+    top -= 0.35 if top_labels else 0  # no axis is drawn below, so reclaim its space
     rows = Rows(
         page.panels((1 + strips).sum() * row_height + top, panels, panels),
         np.cumsum(1 + strips) - 1 - strips[0],
@@ -118,7 +118,7 @@ def _column_width(column: TextColumn) -> float:
 
 
 def _beside(panel: Axes) -> Transform:
-    """Takes x in inches from the panel's right edge, and y in rows."""
+    """A transform whose x is in inches from the panel's right edge, and whose y is in rows."""
     fraction: Any = panel.transAxes
     inches = panel.figure.dpi_scale_trans + ScaledTranslation(1, 0, fraction)
     return blended_transform_factory(inches, panel.transData)
@@ -149,12 +149,12 @@ def _write_columns(panel: Axes, columns: Sequence[TextColumn], y: NDArray[np.flo
         for place, cell, alert in zip(y, column.cells, np.asarray(alerts), strict=True):
             text = panel.text(edge, place, cell, transform=beside, va="center_baseline", **style)
             text.set(in_layout=False, color=ALERT if alert else INK)
-    # The layout makes room for this one box, which is far quicker than measuring every text.
+    # Reserve the space with one invisible box, which is much faster than letting the layout measure every text.
     panel.add_artist(Rectangle((0, top), edges[-1] + 0.03, 0.1, transform=beside, fill=False, lw=0, clip_on=False))
 
 
 def _strip_lines(page: Page, names: Sequence[str], remarks: Sequence[str], is_bold: bool) -> NDArray[np.intp]:
-    """The lines in each strip. The remarks go below the names unless all are sure to fit beside them."""
+    """Count the lines of text in each strip. Remarks go below the names unless they all fit beside the names."""
     pairs = list(zip(names, remarks, strict=True))
     needed = max(width(name, bold=True) + width(remark, bold=is_bold) for name, remark in pairs) + 0.3
     is_stacked = any(remarks) and (needed > page.width or page.may_shrink)
@@ -165,7 +165,7 @@ def _write_in_strips(
     rows: Rows, names: Sequence[str], remarks: Sequence[str], strips: NDArray[np.float64], alerts: ArrayLike
 ) -> None:
     """Write each name at the top left of its strip, and its remark at the bottom right."""
-    host = rows.panels[-1]  # it is drawn last, so no other panel covers the texts
+    host = rows.panels[-1]  # this panel is drawn last, so no other panel covers its text
     first, last = rows.panels[0].get_yaxis_transform(), host.get_yaxis_transform()
     style: Style = {"size": SMALL_TEXT, "zorder": 5, "in_layout": False, "textcoords": "offset points"}
     for y, strip, name, remark, alert in zip(rows.y - 0.5, strips, names, remarks, np.asarray(alerts), strict=False):

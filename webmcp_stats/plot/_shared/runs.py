@@ -1,4 +1,4 @@
-"""Find the single runs behind each row of a result."""
+"""Find the individual runs behind each row of a result."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,13 +17,14 @@ from webmcp_stats.render.results import by_of, number_rows
 
 _CALL = ("by", "metric", "include", "on", "baseline", "treatment", "statistic", "clustered_by")
 _RARE_SHARE = 0.1
-OTHER_DATA = "The data does not hold the runs that this result counted. Pass the data it came from."
+OTHER_DATA = "The runs in this data do not match the counts in the result. Pass the data it came from."
 
 
 def runs_behind(result: pd.DataFrame, data: Data) -> pd.DataFrame:
-    """The runs that a summary or comparison counted: each one's `row` of the result, `arm`, `value`, `failed`.
+    """Find the runs that a summary or a comparison counted.
 
-    `arm` is 1 for a comparison's treatment, and otherwise 0. `stands_out` is true where failures are rare.
+    The columns are `row` (of the result), `arm` (1 for a comparison's treatment, else 0), `value`, `failed`, and
+    `stands_out`, which is true if failures are rare enough to highlight.
     """
     parts = []
     for rows, by in calls_of(
@@ -54,18 +55,18 @@ def calls_of(result: pd.DataFrame, needed: Sequence[str] = ()) -> Iterator[tuple
     """Split a result into the rows that were computed with the same options, and give their `by` columns."""
     for name in needed:
         if name not in result:
-            raise OptionError(f"The result needs its column {name!r} for its runs to be found. Pass all its columns.")
+            raise OptionError(f"The result lacks the column {name!r}, which identifies its runs. Keep all its columns.")
     call = number_rows(result, [name for name in _CALL if name in result])
     for _, rows in result.groupby(call):
         by = json.loads(rows["by"].iloc[0]) if "by" in rows else by_of(result)
         if not set(by) <= set(rows):
-            raise OptionError(f"The result needs its columns {by} for its runs to be found. Pass all its columns.")
-        for _, distinct in rows.groupby(rows.groupby(number_rows(rows, by)).cumcount()):  # a cell may be there twice
+            raise OptionError(f"The result needs the columns {by}, which identify its runs. Keep all its columns.")
+        for _, distinct in rows.groupby(rows.groupby(number_rows(rows, by)).cumcount()):  # a cell may occur twice
             yield distinct, by
 
 
 def find_rows(rows: pd.DataFrame, keys: pd.DataFrame) -> NDArray[np.intp]:
-    """For each row of the keys, the index of the result's row that has the same values, or -1."""
+    """For each row of `keys`, find the index of the result's row with the same values, or -1 if there is none."""
     ours, theirs = rows[keys.columns], keys.copy()
     for name in ours.select_dtypes("number").columns:  # a CSV file turns the task "007" into the number 7
         ours = ours.astype({name: float})
@@ -75,7 +76,7 @@ def find_rows(rows: pd.DataFrame, keys: pd.DataFrame) -> NDArray[np.intp]:
 
 
 def with_runs(result: pd.DataFrame, runs: pd.DataFrame | None) -> pd.DataFrame:
-    """The result with each arm's runs as a column of text, for the table of plotted values."""
+    """Add each arm's runs to the result as a column of text, for the table of plotted values."""
     if runs is None:
         return result
     listed = runs.assign(text=runs["value"].map("{:.15g}".format))

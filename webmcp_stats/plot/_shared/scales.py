@@ -1,4 +1,4 @@
-"""Axes of values: linear or logarithmic, with as many ticks as have room."""
+"""Linear and logarithmic axes, with as many ticks as fit."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -20,11 +20,11 @@ Scale: TypeAlias = Literal["auto", "linear", "log"]
 TickSets: TypeAlias = Callable[[float, float], Iterable[Sequence[float]]]
 
 _SPAN_THAT_NEEDS_LOG = 5
-_LABEL_GAP, _OVERHANG = 0.1, 0.05  # inches: between two labels, and of a label past the end of its axis
+_LABEL_GAP, _OVERHANG = 0.1, 0.05  # inches between two labels, and that a label may extend past its axis
 
 
 def scale_for(metric: str, scale: Scale, is_rate: bool = False) -> Scale:
-    """The scale that suits a metric. A user's own column may be a score, so it is linear unless they ask."""
+    """Choose a metric's scale. A user's own column may be a score, so it is linear unless a log scale is requested."""
     if is_rate or metric in ("passed", "score"):
         return linear_only(scale, "Rates and scores")
     return "linear" if scale == "auto" and metric not in TABLES["runs"] else scale
@@ -32,7 +32,7 @@ def scale_for(metric: str, scale: Scale, is_rate: bool = False) -> Scale:
 
 def linear_only(scale: Scale, what: str) -> Scale:
     if scale == "log":
-        raise OptionError(f"{what} would mislead on a log scale. Leave `scale` out.")
+        raise OptionError(f"{what} are misleading on a log scale. Omit `scale`, or use scale='linear'.")
     return "linear"
 
 
@@ -52,10 +52,10 @@ def fit_axis(
     from_zero: bool = False,
     room: float = 0.07,
 ) -> str:
-    """Fit an axis to the values and to the `ends` of their intervals. Returns what its label should end in.
+    """Fit an axis to the values and to the `ends` of their intervals, and return a suffix for the axis label.
 
-    The "auto" scale is logarithmic where the values are positive and span widely. An interval from very few runs can
-    be thousands of times wider than the values' range, so the axis follows `ends` only `reach` times past them.
+    The "auto" scale is logarithmic if the values are positive and have a wide range. An interval from very few runs
+    can be thousands of times wider than that range, so the axis extends at most a factor of `reach` beyond the values.
     """
     known, panel = finite(values), axis.axes
     is_positive = known.size > 0 and known.min() > 0
@@ -85,7 +85,7 @@ def fit_axis(
 
 
 def draw_intervals(panel: Axes, places: ArrayLike, low: ArrayLike, high: ArrayLike, color: Any) -> None:
-    """Horizontal intervals on a fitted axis. One that runs past an end of the axis ends in an arrow."""
+    """Draw horizontal intervals on a fitted axis. An interval that extends beyond the axis ends in an arrow."""
     left, right = panel.get_xlim()
     places, low, high = np.asarray(places), np.asarray(low, float), np.asarray(high, float)
     panel.hlines(places, np.maximum(low, left), np.minimum(high, right), color, linewidth=1.2)
@@ -127,9 +127,9 @@ def _tick_label(write: Callable[[float], str], value: float, _position: int) -> 
 
 
 class _TicksThatFit(Locator):
-    """Takes the first set of ticks whose labels keep clear of each other, at the size that the axis has now.
+    """Chooses the first set of ticks whose labels do not overlap at the current size of the axis.
 
-    If none does, it keeps those of a sparse set that have room, the earlier ones first.
+    If every set overlaps, it drops ticks from a sparse set until the rest fit, and prefers to keep the earlier ticks.
     """
 
     def __init__(self, tick_sets: TickSets, write: Callable[[float], str]) -> None:
@@ -154,7 +154,7 @@ class _TicksThatFit(Locator):
         return self._chosen
 
     def _with_room(self, ticks: Sequence[float], low: float, high: float, inches: float) -> tuple[list[float], bool]:
-        """The ticks that have room, and whether none had to give way to another."""
+        """Return the ticks whose labels fit, and whether no tick was dropped because of an overlap."""
         axis: Any = self.axis
         start, end, *scaled = axis.get_transform().transform(np.array([low, high, *ticks], float))
         taken: dict[float, tuple[float, float]] = {}

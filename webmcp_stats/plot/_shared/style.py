@@ -15,7 +15,7 @@ LINE_HEIGHT = 0.135  # inches, for a line of small text
 INK, GREY, RULE, BAND, ALERT = "#1a1a1a", "#666666", "#b5b5b5", "#f3f3f3", "#c2410c"
 ESTIMATE_TICK: Style = {"marker": "|", "color": INK, "linestyle": "none", "markeredgewidth": 0.9}
 
-# The bundled font has no Chinese, Japanese or Korean. These stand in for those characters, where installed.
+# The bundled font has no Chinese, Japanese or Korean. These fonts are the fallbacks, if installed.
 _STAND_INS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
 FONTS = ["DejaVu Sans", *(name for name in _STAND_INS if name in get_font_names())]
 
@@ -25,7 +25,7 @@ SETTINGS: Any = {
     "axes.titlesize": TEXT,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
-    "axes.titley": 1.0,  # a fixed place, which spares matplotlib a slow search for one
+    "axes.titley": 1.0,  # a fixed position, because matplotlib's automatic placement is slow
     "figure.titlesize": 9.5,
     "figure.titleweight": "bold",
     "figure.labelsize": TEXT,

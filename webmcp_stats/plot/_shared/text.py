@@ -22,14 +22,14 @@ class _NameWrapper(textwrap.TextWrapper):
 
 @cache
 def _letter_width(letter: str, bold: bool) -> float:
-    """How far a letter of size 1 moves the pen, in inches. The bars make a space's width count."""
+    """The advance width in inches of a letter at size 1. It is measured between two bars, so that spaces count."""
     font = FontProperties(family=FONTS, size=1, weight="bold" if bold else "normal")
     between, bars = (text_to_path.get_text_width_height_descent(text, font, False)[0] for text in (f"|{letter}|", "||"))
     return (between - bars) / 72
 
 
 def width(text: str, size: float = SMALL_TEXT, bold: bool = False) -> float:
-    """The inches that a text's longest line takes, at a size in points."""
+    """The width in inches of the longest line of a text, at a font size in points."""
     return size * max(sum(_letter_width(letter, bold) for letter in line) for line in text.split("\n"))
 
 
@@ -42,7 +42,7 @@ def most_lines(texts: Iterable[str]) -> int:
 
 
 def wrap(text: str, inches: float, lines: int = 3, size: float = SMALL_TEXT, bold: bool = False) -> str:
-    """Break a label into lines. One that is too long loses its middle, since names often differ at the end."""
+    """Break a label into lines. If it is still too long, cut out its middle, because names often differ at the end."""
     wrapped = text = one_line(text)
     for letters in range(min(len(text), int(inches * _MOST_LETTERS_PER_INCH)), 3, -1):
         if width(wrapped, size, bold) <= inches:
@@ -56,7 +56,7 @@ def wrap(text: str, inches: float, lines: int = 3, size: float = SMALL_TEXT, bol
 
 
 def wrap_all(texts: Sequence[str], inches: float, size: float = SMALL_TEXT, bold: bool = False) -> list[str]:
-    """Wrap labels, with more lines if cutting them short would make two of them alike."""
+    """Wrap labels, using more lines if shortening them would make two labels identical."""
     for lines in (3, 5, 8):
         wrapped = [wrap(text, inches, lines, size, bold) for text in texts]
         if len(set(wrapped)) == len(set(texts)):
