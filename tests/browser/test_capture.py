@@ -171,7 +171,7 @@ def test_a_missing_browser_is_named(monkeypatch, demo_url, tmp_path):
 
 def test_a_file_of_the_users_is_not_replaced(demo_url, tmp_path):
     (tmp_path / "capture.json").write_text("{}")
-    with pytest.raises(ws.DataError, match="left alone"):
+    with pytest.raises(ws.DataError, match="not replaced"):
         ws.capture(demo_url, tmp_path)
     assert (tmp_path / "capture.json").read_text() == "{}"
 
@@ -190,7 +190,7 @@ def test_bad_inputs_name_their_file(demo_url, tmp_path, toml, message):
     "url", ["localhost:8000", "file:///page.html", f"me:{PASSWORD}@host/", f"http://me:{PASSWORD}/x@host/"]
 )
 def test_what_is_not_a_web_page_is_refused_without_its_password(url):
-    with pytest.raises(ws.OptionError, match="not a page's URL") as raised:
+    with pytest.raises(ws.OptionError, match="not a valid page URL") as raised:
         Address.parse(url)
     assert PASSWORD not in str(raised.value)
 

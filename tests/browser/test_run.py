@@ -121,7 +121,7 @@ def awkward(chromium, tmp_path_factory):
             setTimeout(() => add("late", () => 1), 1500);""")
         conditions = {"only": {"url": f"{site.url}/?token={TOKEN}"}}
         study = write_study(folder, conditions, tasks, allow=["count"], max_turns=6)
-        with pytest.warns(ws.ResultWarning, match="still lacks 1 run, after 1 error") as caught:
+        with pytest.warns(ws.ResultWarning, match="still missing 1 run, after 1 error") as caught:
             data = ws.run(study)
     return SimpleNamespace(data=data, agent=agent, site=site, other=other, folder=folder, warning=caught[0].message)
 

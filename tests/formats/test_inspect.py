@@ -223,6 +223,7 @@ def test_in_our_own_logs_a_call_without_an_answer_was_never_made(load, metadata,
     "failure",
     [
         {"value": "I", "explanation": "Grade not found in model output: looks right to me"},
+        {"value": "P", "explanation": "Grade not found in model output: "},
         {"value": None, "reason": "grader_failed"},
     ],
 )

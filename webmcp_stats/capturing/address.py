@@ -14,11 +14,11 @@ _SECRET_PARAMETER = re.compile(
     r"|[^=&#?;]*(?:key|auth|authorization)|sig|sid|code|pwd|pass)=)([^&#;]+)",
     re.IGNORECASE,
 )
-_SHORTEST_SECRET = 8  # a shorter one would match ordinary text
+_SHORTEST_SECRET = 8  # redacting a shorter secret would also change ordinary text
 
 
 class Address(NamedTuple):
-    """`url` is for the browser alone, and `shown` is for everything else."""
+    """A parsed URL. Only the browser gets `url`; files and messages use `shown`, which has no secrets."""
 
     url: str
     shown: str
@@ -27,7 +27,9 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, typed: str) -> Self:
-        problem = f"{_redacted(_USERINFO.sub('', str(typed)))!r} is not a page's URL. Give one like https://host/path."
+        problem = (
+            f"{_redacted(_USERINFO.sub('', str(typed)))!r} is not a valid page URL. Use the form https://host/path."
+        )
         try:
             parts = urlsplit(str(typed).strip())
             is_page = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -43,18 +45,18 @@ class Address(NamedTuple):
             credentials = {
                 "username": unquote(parts.username or ""),
                 "password": unquote(parts.password or ""),
-                "origin": origin_of(url),  # never offered to where a redirect leads
+                "origin": origin_of(url),  # so that a redirect to another origin does not get them
             }
             secrets.append(parts.password or parts.username or "")
         return cls(url, _redacted(url), credentials, (*secrets, *map(unquote, secrets)))
 
     def scrub(self, value: Any) -> Any:
-        """A JSON value without this URL's secrets, which a page or an error may repeat."""
+        """Redact this URL's secrets from a JSON value, since a page or an error may repeat them."""
         return _replaced(value, {self.url: self.shown} | _redactions(self.secrets))
 
 
 def scrubbed(value: Any, secrets: Iterable[str]) -> Any:
-    """A JSON value with each of the secrets redacted."""
+    """Redact the secrets from every string in a JSON value."""
     return _replaced(value, _redactions(secrets))
 
 
@@ -75,7 +77,7 @@ def _replaced(value: Any, replacements: dict[str, str]) -> Any:
 
 
 def origin_of(url: str) -> str:
-    """The scheme, host and port of a URL, as a browser writes them."""
+    """Return the scheme, host and port of a URL, written as a browser writes them."""
     parts = urlsplit(url)
     default_port = {"http": ":80", "https": ":443"}.get(parts.scheme, "")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower().removesuffix(default_port)}"

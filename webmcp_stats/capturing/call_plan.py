@@ -1,4 +1,4 @@
-"""Which tools a capture calls, and with what."""
+"""Decide which tools a capture calls, and with which arguments."""
 
 import json
 import os
@@ -36,7 +36,7 @@ class CallPlan(NamedTuple):
 
 
 def read_inputs(inputs: Inputs) -> dict[str, list[Arguments]]:
-    """The calls for each tool, from a TOML file or a dict. Each table of arguments is one call."""
+    """Read the arguments for each tool from a TOML file or a dict. Each table of arguments is one call."""
     source = "inputs"
     if isinstance(inputs, str | os.PathLike):
         source = os.fspath(inputs)

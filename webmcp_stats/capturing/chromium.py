@@ -1,4 +1,4 @@
-"""Find Chromium and start it with WebMCP on, on an event loop of its own."""
+"""Find Chromium, and start it with WebMCP enabled in a separate event loop."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ _FLAGS = ("--enable-features=WebMCP", "--disable-quic")
 
 
 def find_chromium(named: str | os.PathLike[str] | None) -> str:
-    """The browser that the user named, or else the first on PATH."""
+    """Return the path of the browser that the user named, or else of the first one on PATH."""
     chosen = named or os.environ.get(BROWSER_SETTING)
     for program in [os.fspath(chosen)] if chosen else _PROGRAMS:
         if path := shutil.which(program):
@@ -56,7 +56,7 @@ async def launched(program: str, sandbox: bool) -> AsyncIterator[Browser]:
 
 
 def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
-    """Run on a loop and thread of its own, since Jupyter's loop is busy. An interrupt cancels the work."""
+    """Run a coroutine in its own loop and thread, since Jupyter's loop is busy. An interrupt cancels it."""
     if sys.platform == "win32":
         loop = asyncio.ProactorEventLoop()  # the kind that Jupyter installs cannot start a process
     else:
@@ -73,7 +73,7 @@ def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 def cause_of(error: Exception) -> str:
-    """Why a step in the browser failed, as a clause."""
+    """Describe why a step in the browser failed, in a form that fits inside a sentence."""
     first_line = str(error).partition("\n")[0]
     if isinstance(error, BrowserError):
         first_line = first_line.partition(": ")[2] or first_line  # drop Playwright's name for the step

@@ -18,7 +18,7 @@
   const KEY = Symbol.for("webmcp-stats");
   const NO_RESULT = { status: "no result", error: "the page navigated, or the text held half an emoji" };
   const fetchOriginal = fetch.bind(window);
-  // Half an emoji has no UTF-8 form.
+  // A lone surrogate, such as half an emoji, cannot be encoded as UTF-8.
   const whole = (value) => (typeof value === "string" ? value.toWellFormed() : value);
   const json = (value) => JSON.stringify(value, (_, each) => whole(each));
 

@@ -1,4 +1,4 @@
-"""Write a record so that a kill or a full disk never leaves half of one."""
+"""Write JSON atomically, so that a killed process or a full disk never leaves a partial file."""
 
 import json
 import os

@@ -103,4 +103,4 @@ def _check_replaceable(file: Path) -> None:
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise DataError(f"Cannot write {file}: {folder} is not a writable folder. Choose another output.")
     if file.exists() and f'"format": "{FORMAT}"'.encode() not in file.read_bytes()[:200]:
-        raise DataError(f"{file} exists and is not a capture, so it is left alone. Choose another output.")
+        raise DataError(f"{file} exists and is not a capture, so it was not replaced. Choose another output.")

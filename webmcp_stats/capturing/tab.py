@@ -16,7 +16,7 @@ from webmcp_stats.capturing.address import Address, origin_of
 from webmcp_stats.capturing.chromium import cause_of
 from webmcp_stats.errors import DataError
 
-_THROWN = "WebMCP tool execution failed: "  # Chromium tells the cause only to the console
+_THROWN = "WebMCP tool execution failed: "  # Chromium reports the cause only in the console
 _AWAITED_REQUESTS = ("script", "fetch", "xhr")  # images and streams register no tools
 _POLLING_S = 1
 Tool: TypeAlias = dict[str, Any]
@@ -25,7 +25,7 @@ _API = "window[Symbol.for('webmcp-stats')]"
 _LOAD_S = 30
 _POLL_S = 0.1
 QUIET_S = 0.5
-WATCH_S = 3.5  # a tool that a timer registers gives no sign beforehand, so a new page is watched for this long
+WATCH_S = 3.5  # how long a new page is watched, since a timer can register a tool without any warning
 
 
 class Activity:
@@ -54,7 +54,7 @@ class Activity:
         return not self._requests and monotonic() - self.changed_at >= seconds
 
     def ignore_busy_endpoints(self) -> None:
-        """Stop waiting for what is still being requested: it is polling, which never ends."""
+        """Treat the endpoints that are still being requested as polling, and stop waiting for them."""
         recent = {endpoint for endpoint, at in self._answered_at.items() if monotonic() - at < _POLLING_S}
         self._polled |= recent | {_endpoint(request) for request in self._requests}
         self._requests.clear()
@@ -93,7 +93,10 @@ def _endpoint(request: Request) -> str:
 
 @dataclass
 class Tabs:
-    """Opens tabs in one browser. It remembers each URL's tools and what pages poll, so only a first visit is slow."""
+    """Opens tabs in one browser.
+
+    It remembers the tools of each URL and the endpoints that pages poll, so only the first visit is slow.
+    """
 
     browser: Browser
     timeout: float
@@ -128,7 +131,7 @@ class Tab:
                 raise
 
     async def open(self, *, needs_tools: bool) -> list[Tool]:
-        """Open the tab's own address and give its tools. Every failure is a DataError that names the page."""
+        """Open the tab's address and return its tools. Any failure raises a DataError that names the page."""
         async with self.explaining_failures():
             await self.go_to(self.address.url)
             self._checked_document()
@@ -150,7 +153,10 @@ class Tab:
             raise DataError(f"Cannot read {self.address.shown}: {cause}. Check that it opens in a browser.") from None
 
     async def settle(self, *, quiet_s: float = QUIET_S, needs_tools: bool = False, watches: bool = True) -> list[Tool]:
-        """Wait, up to the time limit, until the network and the tools are quiet and no late tool is likely."""
+        """Wait until the network is quiet and the tools have stopped changing, and return the tools.
+
+        A new page is watched for longer, in case a timer registers a tool. The wait ends at the time limit.
+        """
         start, known_tools = monotonic(), self._tabs.known_tools
         tools = await self._tools()
         while True:
@@ -163,7 +169,7 @@ class Tab:
                 self.activity.note_change()
             names, known = {tool["name"] for tool in tools}, known_tools.get(self.page.url)
             has_known_tools = known is not None and known <= names
-            if needs_tools:  # a fresh page must get back all its tools, whereas a call may remove some
+            if needs_tools:  # a fresh page must offer all its known tools, whereas a call may remove some
                 has_tools = bool(names) and (has_known_tools if known else is_watched)
             else:
                 has_tools = has_known_tools or is_watched
@@ -195,7 +201,7 @@ class Tab:
         return list(await self._ask("links"))
 
     async def call(self, name: str, arguments: dict[str, Any], *, allowed: bool) -> dict[str, Any]:
-        """A call's `status`, with its `result` or its `error`."""
+        """Call a tool, and return the call's `status` with its `result` or its `error`."""
         self.activity.thrown.clear()
         request = {"name": name, "input": json.dumps(arguments), "allowed": allowed, "origins": self._frame_origins()}
         outcome: dict[str, Any]
@@ -207,7 +213,7 @@ class Tab:
             outcome = {"status": "navigated" if has_navigated(error) else "crashed", "error": cause_of(error)}
         if outcome["status"] == "threw" and self.activity.thrown:
             outcome["error"] = self.activity.thrown[-1]
-        self.activity.note_change()  # the call may yet register tools, or leave the page
+        self.activity.note_change()  # the call may still register tools or navigate
         return outcome
 
     def _checked_document(self) -> Response:

@@ -17,7 +17,10 @@ from webmcp_stats.surface.shared.paging import next_arguments, paging
 
 
 class CapturedPage:
-    """`tools` holds every tool that the page has had so far, and `content` the page in each form."""
+    """One page of a capture. It is opened again whenever a call hangs it or navigates away from it.
+
+    `tools` holds every tool that the page has offered so far, and `content` its HTML, text and Markdown.
+    """
 
     def __init__(self, tabs: Tabs, address: Address) -> None:
         self.address = address
@@ -34,7 +37,7 @@ class CapturedPage:
         self._tab, self.was_called = None, False
 
     async def read(self) -> None:
-        """Record the tools and the content of the page on which any redirects end."""
+        """Open the page, follow any redirects, and record its tools and content."""
         tab = await self._open()
         async with tab.explaining_failures():
             self.content = {
@@ -44,7 +47,7 @@ class CapturedPage:
             }
 
     async def watch(self, quiet_s: float) -> None:
-        """Note the tools that have appeared since. If the tab has hung or left the page, close it."""
+        """Record any new tools. If the tab has hung or left the page, close it."""
         if self._tab is None:
             return
         try:
@@ -87,7 +90,7 @@ class CapturedPage:
 
 @dataclass
 class Visit:
-    """One capture: its plan, its limits and the calls that it may still make."""
+    """One capture, with its plan, its limits and the number of calls that it may still make."""
 
     plan: CallPlan
     timeout: float
@@ -95,13 +98,13 @@ class Visit:
     calls_left: int
 
     async def record(self, addresses: Sequence[Address], program: str, sandbox: bool) -> dict[str, Any]:
-        """The browser's version, and a record of each page. A wrong URL or name stops it before any call."""
+        """Return the browser's version and a record of each page. A wrong URL or name raises before any call."""
         async with launched(program, sandbox) as browser:
             tabs = Tabs(browser, self.timeout)
             pages = [CapturedPage(tabs, address) for address in addresses]
             for page in progress(pages, "Opening", unit="pages"):
                 await page.read()
-                if page is not pages[0]:  # the first is called next; keeping them all would fill the memory
+                if page is not pages[0]:  # the first page is used next; keeping all open would take too much memory
                     await page.close()
             offered = {name for page in pages for name in page.tools}
             if not offered:
@@ -120,10 +123,10 @@ class Visit:
             return {"browser": browser.version, "pages": records}
 
     async def _call_tools(self, page: CapturedPage) -> list[dict[str, Any]]:
-        """Call each tool, those that appear meanwhile too. A tool has `skipped` once its turn has come."""
+        """Call each tool, including those that appear meanwhile. The key `skipped` marks a tool as handled."""
         calls = []
         while waiting := [tool for tool in page.tools.values() if "skipped" not in tool]:
-            tool = min(waiting, key=lambda tool: not tool["read_only"])  # read before anything changes
+            tool = min(waiting, key=lambda tool: not tool["read_only"])  # call read-only tools first
             tool["skipped"] = self.plan.reason_to_skip(tool)
             for arguments in [] if tool["skipped"] else self.plan.arguments(tool):
                 calls += await self._follow_pages(page, tool, arguments)

@@ -35,7 +35,7 @@ class Budget:
         while self.spent + most > self.max_tokens:
             if not self._open_calls:
                 self.is_exhausted = True
-                raise BudgetExhausted(f"The next model call could have passed max_tokens ({self.max_tokens:,}).")
+                raise BudgetExhausted(f"The next model call could have exceeded max_tokens ({self.max_tokens:,}).")
             self._call_ended.clear()
             await self._call_ended.wait()  # a call in progress will release the tokens that it does not use
         reservation = Reservation(most)

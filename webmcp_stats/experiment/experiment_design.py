@@ -1,4 +1,4 @@
-"""An experiment's design: the sections of study.toml that `run` reads, and the runs that they call for."""
+"""An experiment's design: the sections of study.toml that `run` reads, and the list of runs to make."""
 
 import random
 import re
@@ -68,7 +68,7 @@ class TaskKeys:
 
 
 class Trial(NamedTuple):
-    """One run that the design calls for."""
+    """The labels of one planned run."""
 
     condition: str
     task: str
@@ -99,7 +99,7 @@ class Design:
         return trials
 
     def start(self, condition: str, task: str) -> Address:
-        """A task's first page. It keeps the folder and the query of the condition's URL, which may set it apart."""
+        """Return a task's first page, keeping the folder and the query of the condition's URL."""
         base, start = urlsplit(self.conditions[condition].url or ""), urlsplit(self.tasks[task].start)
         below = start.path.lstrip("/")
         page = base._replace(

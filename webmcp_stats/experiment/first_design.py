@@ -42,7 +42,7 @@ checks.quoted = {{ answer = {answer} }}  # text that the final answer must conta
 def draft_experiment(
     url: str, folder: Path, *, browser: str | os.PathLike[str] | None = None, sandbox: bool = True
 ) -> str:
-    """Capture the page into the folder, and give TOML for an experiment that compares its tools with reading it."""
+    """Capture the page into the folder, and return TOML for an experiment that compares tools with reading."""
     capture(url, folder, browser=browser, sandbox=sandbox)
     (page,) = json.loads((folder / FILE_NAME).read_bytes())["pages"]
     responses = "\n".join(call.get("result", "") for call in page["calls"])
@@ -61,7 +61,7 @@ def draft_experiment(
 
 
 def _example_task(page_text: str, responses: str) -> tuple[str, str]:
-    """A prompt and its answer: to complete a line of the page, if possible one that the tools also return."""
+    """Make a prompt and its answer: completing a line of the page, preferably one that a tool also returns."""
     lines = [line.split()[:_LONGEST_LINE] for line in page_text.splitlines() if len(line.split()) >= _SHORTEST_LINE]
     if not lines:
         return "Look at this site, and say in one sentence what it is about. Begin with: This site", "This site"
@@ -71,5 +71,5 @@ def _example_task(page_text: str, responses: str) -> tuple[str, str]:
 
 
 def _quoted(text: str) -> str:
-    """A JSON string is a TOML string too, but for the one control character that JSON leaves alone."""
+    """Quote text for TOML. A JSON string is valid TOML once the DEL character is escaped too."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

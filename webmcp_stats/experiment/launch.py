@@ -1,4 +1,4 @@
-"""Run an experiment: say what it will take, make the runs that are missing, and say how it went."""
+"""Run an experiment: announce its size and cost, make the missing runs, and report the outcome."""
 
 import math
 import os
@@ -47,20 +47,20 @@ def run_experiment(
     _say(f"Finished {counted(len(trials) - missing, 'run')}. {_spending(scheduler.budget.spent, design)}")
     if idle := sorted({trial.model for trial in folder.finished} - folder.models_with_calls):
         warn(
-            f"No run of {listed(idle)} called a tool, so its results say nothing about the site. "
+            f"No run of {listed(idle)} called a tool, so the results say nothing about the site. "
             "Check that the model can call tools: a local model's chat template may leave them out."
         )
     if not missing:
         return None
-    shortfall = f"The experiment still lacks {counted(missing, 'run')}"
+    shortfall = f"The experiment is still missing {counted(missing, 'run')}"
     if scheduler.budget.is_exhausted:
-        return f"{shortfall}: the next model call could have passed max_tokens. Raise it, and run again."
+        return f"{shortfall}: the next model call could have exceeded max_tokens. Raise it, and run again."
     last_error = f" The last error was: {scheduler.errors[-1][:_LONGEST_ERROR]}" if scheduler.errors else ""
-    return f"{shortfall}, after {counted(len(scheduler.errors), 'error')}. Run again to make them.{last_error}"
+    return f"{shortfall}, after {counted(len(scheduler.errors), 'error')}. Run it again to retry.{last_error}"
 
 
 def _announce(design: Design, folder: LogFolder) -> list[Trial]:
-    """Say how many runs are missing and the most that they can cost, and return them."""
+    """Print the number of missing runs and their highest possible cost, and return those runs."""
     folder.check_same_design(design.fixed_settings())
     trials, keys = design.trials(), design.run
     missing = [trial for trial in trials if trial not in folder.finished]
@@ -78,7 +78,7 @@ def _announce(design: Design, folder: LogFolder) -> list[Trial]:
 
 
 def _most_cost(models: set[str], tokens: int) -> str:
-    """A bound that holds for any mix of tokens: all of them at the highest price of the dearest model."""
+    """State an upper bound on the cost, by charging every token at the highest price of any of the models."""
     highest, unpriced = 0.0, []
     for model in sorted(models):
         published = PublishedPrices.find(model, model.partition("/")[0])
@@ -98,5 +98,5 @@ def _spending(spent: int, design: Design) -> str:
 
 
 def _say(message: str) -> None:
-    """This prints, unlike the rest of the library, since nobody should spend money without seeing how much."""
+    """Print a message. The rest of the library never prints, but users must see what they are about to spend."""
     print(message, file=message_stream(), flush=True)

@@ -15,7 +15,10 @@ from webmcp_stats.wording import some_of
 
 
 class LogFolder:
-    """`finished` holds the runs that ended without an error, and `tokens_spent` counts interrupted runs too."""
+    """The runs that are already in the folder.
+
+    `finished` holds those that ended without an error. `tokens_spent` also counts interrupted runs.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -52,8 +55,8 @@ class LogFolder:
 
     def _refusal(self, problem: str, undo: str) -> OptionError:
         return OptionError(
-            f"{problem} since the runs in {self.path} were made, so new runs cannot join them. "
-            f"{undo}, or start afresh: move that folder away, or give another `source` under [data]."
+            f"{problem} since the runs in {self.path} were made, so new runs would not be comparable. "
+            f"{undo}, or start a new experiment by moving that folder or changing `source` under [data]."
         )
 
     def _note(self, log: Any) -> None:
@@ -78,7 +81,7 @@ def _changes(recorded: list[dict[str, Any]], now: Mapping[str, Any]) -> str:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keep a second `run` out of the folder, since it would make the same runs again."""
+    """Lock the folder, since a second `run` at the same time would duplicate the runs."""
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / ".lock", timeout=0)
     try:

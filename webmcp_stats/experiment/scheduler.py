@@ -1,4 +1,4 @@
-"""Make an experiment's missing runs on Inspect, in order, and keep each log as its run ends."""
+"""Make an experiment's missing runs with Inspect, in order, and save each log when its run ends."""
 
 import json
 import logging
@@ -97,13 +97,13 @@ class Scheduler(TaskSource):
 
 
 def _with_plain_traceback(record: dict[str, Any]) -> dict[str, Any]:
-    """In the terminal's form of a traceback, colours and line breaks can split a key and hide it from redaction."""
+    """Replace the coloured traceback, whose escape codes and line breaks could hide a key from redaction."""
     return record | {"traceback_ansi": record.get("traceback", "")} if "traceback_ansi" in record else record
 
 
 @contextmanager
 def _without_logging() -> Iterator[None]:
-    """Inspect keeps a trace file of its own, from which we could not redact a key that a provider's error repeats."""
+    """Turn logging off. A provider's error may repeat the key, and we cannot redact Inspect's own trace file."""
     before = logging.root.manager.disable
     logging.disable()
     try:

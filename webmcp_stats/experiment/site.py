@@ -1,4 +1,4 @@
-"""The site as an agent meets it in one run: the page's WebMCP tools, or a tool that reads pages."""
+"""The agent's tools on a live site: the page's WebMCP tools, or a tool that reads pages."""
 
 import re
 from collections.abc import AsyncIterator, Collection
@@ -34,7 +34,7 @@ class Site:
 
     @property
     def path(self) -> str:
-        """Where the agent is. The host and the query are left out, as they may give away the condition."""
+        """The current page's path. The host and the query are left out, since they could reveal the condition."""
         return urlsplit(self.tab.page.url).path
 
     @property
@@ -53,29 +53,29 @@ class Site:
                 raise
         shown = self.tab.address.shown
         if self._refused_origins:
-            raise DataError(f"{shown} leads to {self._refused_origins[0]}, another origin. Give its final URL.")
+            raise DataError(f"{shown} leads to {self._refused_origins[0]}, another origin. Use that URL instead.")
         if self._condition.channel == "tools" and not self.page_tools:
             raise DataError(f"No WebMCP tools appeared on {shown}. Check that the page registers some.")
 
     async def refresh(self) -> None:
-        """Let the effects of the agent's calls play out, and list the page's tools again."""
+        """Wait for the page to settle after the agent's calls, and list its tools again."""
         if self._condition.channel == "tools":
             self.page_tools = await self.tab.settle()
             if origin_of(self.tab.page.url) != origin_of(self.tab.address.url):
                 raise DataError("A tool led to a page that did not load.")
 
     def tools(self) -> list[ToolDef]:
-        """What the agent is offered now."""
+        """Return the tools to offer the agent in its next model call."""
         if self._condition.channel == "page":
             description = "Open a page of this site, and return its content and its links."
             return [_definition(self._open_page, "open_page", description, _OPEN_PAGE_SCHEMA)]
         tools = [self._offer(tool) for tool in self.page_tools if tool["name"] not in self._condition.hide]
         if len({tool.name for tool in tools}) < len(tools):
-            raise DataError("Two tools have the same name once it is spelt as providers require. Hide one of them.")
+            raise DataError("Two tools have the same name after adapting it to the providers' rules. Hide one of them.")
         return tools
 
     def _offer(self, tool: Tool) -> ToolDef:
-        async def call(**kwargs: Any) -> str:  # Inspect passes arguments on untouched only to this signature
+        async def call(**kwargs: Any) -> str:  # only with this signature does Inspect pass arguments unchanged
             return await self._call(tool, kwargs)
 
         description = self._condition.describe.get(tool["name"], tool["description"])
@@ -139,7 +139,7 @@ class Site:
 
 @asynccontextmanager
 async def visiting(tabs: Tabs, start: Address, condition: ConditionKeys, allow: Collection[str]) -> AsyncIterator[Site]:
-    """The site in a fresh profile, opened on its start page."""
+    """Open the site at its start page, in a fresh browser profile."""
     tab = await tabs.new(start)
     try:
         site = Site(tab, condition, allow, await keep_on_origin(tab))
@@ -150,7 +150,7 @@ async def visiting(tabs: Tabs, start: Address, condition: ConditionKeys, allow: 
 
 
 def _definition(function: Any, name: str, description: str, schema: dict[str, Any]) -> ToolDef:
-    """By default Inspect would forbid additional properties, and cut a response at 16 kB."""
+    """Define a tool without Inspect's defaults, which forbid additional properties and cut responses at 16 kB."""
     try:
         parameters = ToolParams.model_validate({"additionalProperties": None} | schema)
     except ValidationError as error:
@@ -160,9 +160,10 @@ def _definition(function: Any, name: str, description: str, schema: dict[str, An
 
 
 async def keep_on_origin(tab: Tab) -> list[str]:
-    """Cancel pop-ups, and each navigation to another origin, before they are sent. The list collects those origins.
+    """Block pop-ups and navigations to other origins. Returns a list to which the blocked origins are added.
 
-    Navigations are caught by Chromium's own protocol, since Playwright's routes miss the later steps of a redirect.
+    Navigations are intercepted through Chromium's own protocol, since Playwright's routes miss the later steps of
+    a redirect.
     """
     home = origin_of(tab.address.url)
     refused: list[str] = []

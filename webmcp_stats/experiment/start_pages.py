@@ -62,7 +62,7 @@ def _warn_if_all_refused(condition: str, tools: list[Tool], allow: Collection[st
     if tools and not any(tool["read_only"] or tool["name"] in allow for tool in tools):
         warn(
             f"In the condition {condition!r} every call will be refused, because no tool is marked read-only. "
-            "Unless you mean that, stop and name the harmless tools in `allow`."
+            "If that is not intended, stop the experiment and list the harmless tools in `allow`."
         )
 
 
@@ -71,7 +71,7 @@ def _warn_of_unseen_names(design: Design, offered: set[str]) -> None:
     if unseen := sorted({*design.run.allow, *checked} - offered - {"open_page"}):
         warn(
             f"No start page offers {listed(unseen)}, which `allow` or a check names. "
-            "Unless it appears later in a run, stop and correct the name."
+            "Unless the tool appears later in a run, stop the experiment and correct the name."
         )
 
 

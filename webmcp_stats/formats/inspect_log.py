@@ -39,17 +39,17 @@ _LONGEST_REFERENCE = 100
 _DELEGATING_SPANS = ("tool", "handoff")
 _SPENDING = (*TOKEN_COLUMNS, "cost_usd")
 _LONGEST_LABEL = 200
-_DOUBLED_REASONING_RELEASES = range(77, 88)  # of 0.3, whose totals for Anthropic count reasoning twice
+_DOUBLED_REASONING_RELEASES = range(77, 88)  # releases 0.3.x that count Anthropic's reasoning twice
 # The logs that `webmcp-stats run` writes have this key in the eval's metadata, and these in each sample's.
 OWN_MARK, _OWN_COLUMNS = "webmcp_stats", ("condition", "task", "repeat", "duration_s")
 _ONLY_ONES = (
-    "every score in it is 1, which counts as a pass. If the scale goes higher, set the verdicts yourself, as in "
+    "every score in it is 1, which was read as a pass. If the scale goes higher, set the verdicts yourself, as in "
     'derive(passed="score >= 4")'
 )
 
 
 def scores_of(sample: Record) -> dict[str, float | None]:
-    """A sample's scores by scorer. A scorer that gives several has one for each, as "scorer.name"."""
+    """Return a sample's scores by scorer. A scorer with several values gets a key "scorer.name" for each."""
     scores = mapping(sample, "scores") or ({"score": sample["score"]} if sample.get("score") else {})
     values: dict[str, float | None] = {}
     for scorer in scores:
@@ -64,14 +64,15 @@ def scores_of(sample: Record) -> dict[str, float | None]:
 def _grader_failure(score: Record) -> str | None:
     """Why the grader gave no verdict, if it gave none."""
     explanation = str(score.get("explanation") or "")
-    is_unscored = score.get("value") == "I" or _as_number(score.get("value")) is None
-    if is_unscored and (score.get("reason") in _GRADER_FAILURES or explanation.startswith(_GRADE_NOT_FOUND)):
+    if score.get("history"):  # someone has since edited the score, and may have left the explanation as it was
+        return None
+    if score.get("reason") in _GRADER_FAILURES or explanation.startswith(_GRADE_NOT_FOUND):
         return f"the grader failed: {explanation or score['reason']}"
     return None
 
 
 def _as_number(value: Any) -> float | None:
-    """Inspect's own reading of a score, except that what it cannot read is unknown and not 0."""
+    """Convert a score to a number as Inspect does, except that an unreadable score is None instead of 0."""
     if isinstance(value, str):
         try:
             value = float(_GRADES[value] if value in _GRADES else _GRADES.get(value.lower(), value))
@@ -81,14 +82,14 @@ def _as_number(value: Any) -> float | None:
 
 
 class Headline:
-    """The score that a log puts first, and the accuracy that it states for that score."""
+    """The log's main score, which decides whether a run passed, and the accuracy that the log states for it."""
 
     def __init__(self, log: Record) -> None:
         results = mapping(log, "results")
         entries = objects(results, "scores")
         chosen = mapping(results, "headline") or next(iter(entries), {})
         scorer, name = chosen.get("scorer") or chosen.get("name"), chosen.get("score") or chosen.get("name")
-        # Names under which it may stand, best first. There are none if the log does not say.
+        # The possible names of the main score, most likely first. The list is empty if the log names no scorer.
         self._names = [str(each.get("name")).rpartition("/")[2] for each in objects(log["eval"], "scorers")[:1]]
         if chosen:
             self._names = [f"{scorer}.{name}", str(scorer)]
@@ -105,7 +106,7 @@ class Headline:
 
 
 def usage_counts(usage: Record, has_doubled_reasoning: bool) -> Record:
-    """Token columns from Inspect's usage. Whether its input includes the cache varies, and its total tells."""
+    """Convert Inspect's usage to token columns. Its total shows whether its input includes cached tokens."""
     reasoning, total = count(usage, "reasoning_tokens"), count(usage, "total_tokens")
     return {
         "tokens": total - reasoning if has_doubled_reasoning and total and reasoning else total,
@@ -157,14 +158,14 @@ def _response(event: Record) -> Record:
 
 
 class _Scope(NamedTuple):
-    """Whose work the events in a span are."""
+    """Whether the events in a span belong to the agent, a sub-agent or a grader."""
 
     is_grading: bool = False
     subagent: str | None = None  # the id of the span in which a tool or a handoff runs an agent of its own
 
 
 class Transcript:
-    """Walks a sample's events once. A tool call without an event is found in the messages."""
+    """The model calls and tool calls of one sample, read from its events or, failing that, its messages."""
 
     def __init__(self, sample: Record, has_doubled_reasoning: bool) -> None:
         self.turns: list[Record] = []
@@ -181,13 +182,13 @@ class Transcript:
         self._names = UniqueNames()
         self._sample, self._has_doubled_reasoning = sample, has_doubled_reasoning
         self._events, self._attachments = objects(sample, "events"), mapping(sample, "attachments")
-        if not self._events:  # logs of 2024
+        if not self._events:  # logs written in 2024
             older = mapping(sample, "transcript")
             self._events, self._attachments = objects(older, "events"), mapping(older, "content")
         self._walk(self._events, _Scope())
 
     def calls(self, may_be_bridged: bool) -> list[Record]:
-        """An agent behind Inspect's bridge runs its own tools, so only the messages show what they returned."""
+        """Return the tool calls. An agent behind Inspect's bridge runs its own tools, so results come from messages."""
         if not self._calls:
             for message in objects(self._sample, "messages"):
                 self._request_calls(message, turn=None)
@@ -196,16 +197,16 @@ class Transcript:
             for message in self._all_messages():
                 if message.get("role") == "tool" and message.get("tool_call_id") in self._requested:
                     self._answer(self._requested.pop(message["tool_call_id"]), message, message.get("content"))
-        # Where Inspect runs the tools, a call with no answer was never run.
+        # Where Inspect runs the tools, a call without a result was never run.
         return [call for call in self._calls if "is_error" in call or not inspect_runs_tools]
 
     def tools(self) -> list[Record]:
-        """As the provider was sent them, where the log shows that: some providers rewrite a schema."""
+        """Return the tools' definitions, as they were sent if the log shows that. Some providers rewrite schemas."""
         definitions = self._definitions | {name: tool for name, tool in self._sent.items() if name in self._definitions}
         return [self._resolved(defined_tool(tool)) for tool in definitions.values()]
 
     def _walk(self, events: list[Record], outer: _Scope) -> None:
-        scorer_steps = 0  # that are open, in logs older than spans
+        scorer_steps = 0  # the open scoring steps, in logs written before Inspect had spans
         for event in events:
             kind = event.get("event")
             if kind == "span_begin":
@@ -296,13 +297,13 @@ class Transcript:
         row["result"], row["is_error"] = text, bool(error) or reports_error(text)
 
     def _all_messages(self) -> list[Record]:
-        """The final conversation, and then the inputs of the model calls, which keep what compaction removed."""
+        """Return the final conversation and the inputs of the model calls, which keep what compaction removed."""
         pooled = objects(mapping(self._sample, "events_data"), "messages")
         inputs = [event for event in self._events if event.get("event") == "model"]
         return [*objects(self._sample, "messages"), *pooled, *(m for each in inputs for m in objects(each, "input"))]
 
     def _resolved(self, value: Any) -> Any:
-        """With each reference to an attachment replaced by its text."""
+        """Replace each reference to an attachment with its text."""
         if not self._attachments:
             return value
         if isinstance(value, str):
@@ -332,7 +333,7 @@ class Inspect(Format):
         with file.zip() as archive:
             header = next((name for name in ("header.json", "_journal/start.json") if name in archive.names), None)
             if header is None:
-                raise DataError("it has neither header.json nor _journal/start.json, so it is no Inspect log.")
+                raise DataError("it has neither header.json nor _journal/start.json, so it is not an Inspect log.")
             names = [name for name in archive.names if name.startswith("samples/") and name.endswith(".json")]
             samples = (_member(archive, name) for name in progress(names, "Reading", unit="samples"))
             yield from _Log(_member(archive, header), _summaries(archive)).items(samples)
@@ -346,20 +347,20 @@ def _member(archive: Zip, name: str) -> Any:
 
 
 def _summaries(archive: Zip) -> Iterator[Record]:
-    """They give every score before any sample is unpacked. An unfinished log has them only in its journal."""
+    """Yield the samples' summaries, which hold the scores. An unfinished log has them only in its journal."""
     journal = [name for name in archive.names if name.startswith("_journal/summaries/")]
     for name in ["summaries.json"] if "summaries.json" in archive.names else journal:
         yield from _member(archive, name)
 
 
 class _Log:
-    """What a log's header says of all its samples."""
+    """Converts a log's samples to runs, using the settings in the log's header."""
 
     def __init__(self, header: Record, summaries: Iterable[Record]) -> None:
         self._header, self._spec, self._headline = header, header["eval"], Headline(header)
         scores = {each.get(self._headline.name_among(each)) for each in map(scores_of, summaries)}
         self._has_verdicts = all(map(is_share, scores))
-        # An accuracy shows that 1 is the best score. Without one, nothing but 1s could be the foot of a scale.
+        # A stated accuracy shows that 1 is the best score. Otherwise, 1 could be the lowest score of a scale.
         self._may_be_a_scale = scores - {None} == {1} and self._headline.accuracy is None
         release = re.match(r"0\.3\.(\d+)", str(mapping(self._spec, "packages").get("inspect_ai")))
         model = str(self._spec.get("model"))
@@ -392,7 +393,7 @@ class _Log:
             else:
                 yield run
         if invalidated:
-            yield Note(f"it marks {counted(invalidated, 'sample')} as invalidated, so left out", warns=True)
+            yield Note(f"left out {counted(invalidated, 'sample')} that the log marks as invalidated", warns=True)
         if not self._has_verdicts:
             yield Note("its scores are not between 0 and 1, so its runs have a score and no verdict")
         elif self._may_be_a_scale and has_numbers:
@@ -403,7 +404,7 @@ class _Log:
             yield Note(f"it holds {seen:,} of its {self._expected:,} samples", warns=True)
         stated = self._total(mapping(mapping(self._header, "stats"), "model_usage")) or 0
         if seen and stated > tokens:
-            cause = ", as attempts that were retried are in no sample" if has_retries else ""
+            cause = ", because the samples leave out attempts that were retried" if has_retries else ""
             yield Note(f"its header counts {stated:,} tokens and its samples {tokens:,}{cause}", warns=not has_retries)
 
     def _total(self, by_model: Record) -> int | None:
@@ -449,7 +450,7 @@ class _Log:
         return Run(fields, record, calls, transcript.turns, transcript.tools(), has_unique_id=True)
 
     def _spending(self, sample: Record, transcript: Transcript) -> Record:
-        """The sample's own totals, less what its graders and simulated users spent."""
+        """Return the sample's token counts and cost, without those of its graders and simulated users."""
         turns = transcript.turns
         own = [turn for turn in turns if turn["role"] in ("agent", "subagent")]
         if own and all(turn["replayed"] for turn in own):
@@ -468,7 +469,7 @@ class _Log:
 
 
 def _difference(totals: list[Record], parts: list[Record]) -> Record:
-    """Each count of the totals, less that of the parts. It is unknown where it cannot be worked out."""
+    """Subtract the counts of the parts from those of the totals. A count that cannot be determined is None."""
     difference = {}
     for name in _SPENDING:
         total = totals[0][name] if len(totals) == 1 else known_sum([each[name] for each in totals])

@@ -1,1 +1,0 @@
-from webmcp_stats.capturing.live_capture import capture as capture

@@ -1,1 +1,0 @@
-from webmcp_stats.experiment.first_design import draft_experiment as draft_experiment
