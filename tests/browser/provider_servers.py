@@ -56,6 +56,21 @@ def _anthropic(request, say, size):
     return reply | {"stop_reason": say.finish or ("tool_use" if say.calls else "end_turn")}, {"usage": counts}, usage
 
 
+def _anthropic_events(reply):
+    """A reply as the stream of events that Anthropic sends, which Inspect asks for when replies may be long."""
+    opening = reply | {"content": [], "stop_reason": None, "usage": reply["usage"] | {"output_tokens": 1}}
+    events = [{"type": "message_start", "message": opening}]
+    for index, block in enumerate(reply["content"]):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events.append({"type": "content_block_stop", "index": index})
+    ending = {
+        "delta": {"stop_reason": reply["stop_reason"]},
+        "usage": {"output_tokens": reply["usage"]["output_tokens"]},
+    }
+    events += [{"type": "message_delta"} | ending, {"type": "message_stop"}]
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
 def _chat(request, say, size):
     usage = Usage(size - CACHED, CACHED, 0, say.output_tokens)
     calls = [
@@ -131,9 +146,11 @@ class _Api(BaseHTTPRequestHandler):
             server.billed.append(usage)
             step = Raw(200, reply | counts if step.has_usage else reply)
         if step.status is not None:
-            content = json.dumps(step.body).encode()
+            is_stream = request.get("stream") and step.status == 200
+            content = (_anthropic_events(step.body) if is_stream else json.dumps(step.body)).encode()
+            kind = "text/event-stream" if is_stream else "application/json"
             self.send_response(step.status)
-            for name, value in {"Content-Type": "application/json", "Content-Length": len(content)}.items():
+            for name, value in {"Content-Type": kind, "Content-Length": len(content)}.items():
                 self.send_header(name, str(value))
             for name, value in step.headers.items():
                 self.send_header(name, value)
@@ -145,7 +162,7 @@ class _Api(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def provider_server(steps):
+def provider_server(steps, is_down=False):
     """Answer each request with the next step, and then keep repeating the last one.
 
     Every library is pointed at this server with a made-up key. Should one still try another host, the name is not
@@ -163,15 +180,17 @@ def provider_server(steps):
         return guarded
 
     prefixes = ("ANTHROPIC_", "OPENAI_", "GOOGLE_", "GEMINI_", "AZURE", "VERTEX_", "INSPECT_")
-    with serving(_Api) as server:
+    with serving(_Api) as server, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # a port of ours that refuses connections
         server.steps, server.requests, server.paths, server.billed = steps, [], [], []
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}" if is_down else server.url
         environment = {
             name: value
             for name, value in os.environ.items()
             if not name.startswith(prefixes) and not name.upper().endswith("_PROXY")
         }
         for name, path in {"ANTHROPIC": "", "OPENAI": "/v1", "GOOGLE": "", "GATEWAY": "/v1"}.items():
-            environment |= {f"{name}_BASE_URL": server.url + path, f"{name}_API_KEY": KEY}
+            environment |= {f"{name}_BASE_URL": url + path, f"{name}_API_KEY": KEY}
         with (
             patch.dict(os.environ, environment | {"NO_PROXY": "*"}, clear=True),
             patch("socket.getaddrinfo", only_loopback(socket.getaddrinfo, lambda host, *_: host)),

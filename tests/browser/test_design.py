@@ -1,5 +1,6 @@
 """The order of the runs, and what is said or refused without a browser."""
 
+import io
 import pkgutil
 from collections import Counter
 from dataclasses import replace
@@ -62,6 +63,15 @@ def test_a_dry_run_gives_the_runs_and_the_most_cost_and_does_nothing(tmp_path):
     assert "at most 2,000,000 tokens. At published prices, that is at most $10.00." in ran.stderr
     assert site.asked == []
     assert list(tmp_path.iterdir()) == [study]
+
+
+def test_in_a_notebook_nothing_is_written_to_standard_error(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(
+        "sys.stderr", stderr := type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    )
+    ws.run(write_study(tmp_path, {"a": {"url": URL}}, TASK), dry_run=True)
+    assert "1 to make" in capsys.readouterr().out
+    assert stderr.getvalue() == ""
 
 
 def test_an_unknown_price_is_not_called_zero(tmp_path, capsys):

@@ -39,7 +39,7 @@ class PlainTools:
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def run(provider, *steps, tools=None, tasks=None, **keys):
+    def run(provider, *steps, tools=None, tasks=None, is_down=False, **keys):
         toolbox = PlainTools(tools or {"look": {}})
 
         @asynccontextmanager
@@ -51,7 +51,7 @@ def run(tmp_path, monkeypatch):
         monkeypatch.setattr("webmcp_stats.experiment.providers._FIRST_WAIT_S", 0.001)
         conditions, keys = {"only": {"url": "http://127.0.0.1/"}}, {"models": [PROVIDERS[provider].model]} | keys
         study = write_study(tmp_path, conditions, tasks or {"find": TASK}, **keys)
-        with provider_server(steps) as server, warnings.catch_warnings(record=True) as caught:
+        with provider_server(steps, is_down) as server, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ws.ResultWarning)
             run.server = server
             data = ws.run(study, parallel=1)
@@ -160,6 +160,7 @@ def test_a_rejection_is_an_error_with_the_providers_message_at_once_and_is_free(
         ("chat", Raw(200, {"id": "c", "model": "gpt-4o-mini", "choices": []})),
         ("chat", Raw(200, {})),
         ("google", Raw(200, {})),
+        ("google", Say(finish="OTHER")),
         ("anthropic", Say("The function", has_usage=False)),
     ],
 )
@@ -203,6 +204,20 @@ def test_an_outage_ends_with_the_providers_message(run):
     ran = run("anthropic", http_error(529, "Overloaded"))
     assert (len(ran.requests), ran.ledger) == (6, 0)
     assert ran.last["error"] == "The provider answered with HTTP 529: Overloaded"
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "chat", "google"])
+def test_a_server_that_is_down_costs_nothing(run, provider):
+    ran = run(provider, is_down=True)
+    assert ran.ledger == 0
+    assert "connect" in ran.last["error"].lower()
+
+
+def test_a_streamed_reply_is_counted_and_marked_like_any_other(run):
+    ran = run("anthropic", CALL, Say("That function", finish="refusal"), max_reply_tokens=16_000)
+    assert all(request["stream"] for request in ran.requests)
+    assert outcome(ran) == [False, "refusal", None, None]
+    assert ran.last["tokens"] == ran.ledger == ran.tally
 
 
 def test_a_request_whose_reply_is_lost_stays_in_the_budget(run):

@@ -7,9 +7,9 @@ has its own reservation in the budget and no wait is counted as the agent's time
 import asyncio
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -64,33 +64,32 @@ class ModelCaller:
 
     async def _with_retries(self, messages: list[ChatMessage], tools: list[ToolDef]) -> Reply:
         most = _most_input_tokens(messages, tools) + self._max_reply_tokens
-        retries = count()
+        retries: Counter[str] = Counter()
         while True:
             async with self._budget.reserve(most) as reservation:
                 try:
                     output = await self._model.generate(messages, tools)
                 except Exception as raised:  # each provider's library has its own exceptions
                     error = _original(raised)
-                    if _is_free(error):
+                    decision = self._retry_decision(error)
+                    if _is_free(error) or (decision.retry and decision.kind == "rate_limit"):
                         reservation.tokens = 0
                 else:
                     return _checked(output, reservation)
-            wait_s = self._wait_before_retry(error, next(retries))
-            if wait_s is None:
+            if not decision.retry or retries[decision.kind] == _MOST_RETRIES[decision.kind]:
                 raise ProviderError(_describe(error))
-            await asyncio.sleep(wait_s)
+            backoff_s = min(_FIRST_WAIT_S * 2 ** retries[decision.kind], _LONGEST_WAIT_S)
+            retries[decision.kind] += 1
+            await asyncio.sleep(max(decision.retry_after or 0, backoff_s))
 
-    def _wait_before_retry(self, error: Exception, retries: int) -> float | None:
-        """The seconds to wait, or None if the request should not be sent again."""
+    def _retry_decision(self, error: Exception) -> RetryDecision:
+        """Use Inspect's rule for the provider, except where waiting would not help."""
         decision = self._model.api.should_retry(error)
         if not isinstance(decision, RetryDecision):
             decision = RetryDecision.transient() if decision else RetryDecision.no()
         is_out_of_credit = "insufficient_quota" in (getattr(error, "code", None), getattr(error, "type", None))
-        asked_s = decision.retry_after or 0
-        if not decision.retry or is_out_of_credit or asked_s > _LONGEST_RETRY_AFTER_S:
-            return None
-        backoff_s = min(_FIRST_WAIT_S * 2.0**retries, _LONGEST_WAIT_S)
-        return max(asked_s, backoff_s) if retries < _MOST_RETRIES[decision.kind] else None
+        is_wait_too_long = (decision.retry_after or 0) > _LONGEST_RETRY_AFTER_S
+        return RetryDecision.no() if is_out_of_credit or is_wait_too_long else decision
 
 
 @contextmanager

@@ -138,7 +138,9 @@ def disruption_of_reply(event: Record) -> str | None:
     response = _response(event)
     first = next(iter(objects(response, "choices") or objects(response, "candidates")), response)
     reasons = [first.get(key) for key in ("finish_reason", "finishReason", "stop_reason")]
-    return next(filter(None, map(disruption_of_finish, [*reasons, details.get("type"), stop_reason])), None)
+    named = next(filter(None, map(disruption_of_finish, [*reasons, details.get("type"), stop_reason])), None)
+    is_empty = not output.get("completion") and not mapping(choices[0], "message").get("tool_calls")
+    return named or (Disruption.PROVIDER_ERROR.value if is_empty and any(reasons) else None)
 
 
 def was_rejected(event: Record) -> bool:
