@@ -119,6 +119,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "reason": Column("text", "Reason"),
         "runs": Column("integer", "Runs"),
         "warning": Column("text", "Warning"),
+        "read_as": Column("text", "Read as"),
     },
 }
 

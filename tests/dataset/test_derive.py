@@ -1,7 +1,11 @@
+import tomllib
+
 import pandas as pd
 import pytest
 
 import webmcp_stats as ws
+from webmcp_stats.study.keys import TomlPlace
+from webmcp_stats.study.preparation import prepare
 
 COLUMNS = {"a": [6, 1, None], "b": [4, 0, 2], "ok": [True, False, None], "name": ["x", "`y`", None]}
 DATA = ws.Dataset(runs=pd.DataFrame(COLUMNS | {"usage.total": 5, "Wall time": 1.5}).convert_dtypes())
@@ -92,3 +96,46 @@ def test_a_comparison_is_analysed_as_a_rate():
 def test_other_tables_follow_a_derived_condition(data):
     assert data.derive(condition="task").tools["condition"].tolist() == ["x", "x", "b", "page"]
     assert data.derive(condition="'all'").payloads["condition"].tolist() == ["all", "all", "page"]
+
+
+def labelled(*labels, **others):
+    return ws.Dataset(runs=pd.DataFrame({"task": labels, "tokens": 1, **others}))
+
+
+def test_a_pattern_splits_a_label_and_keeps_the_original():
+    runs = labelled("inv.csv.q1_2", "inv.json.q_1_10").derive(task="{case}.{Condition}.{task}_{repeat}").runs
+    assert runs[["case", "condition", "task", "repeat", "original_task"]].to_numpy().tolist() == [
+        ["inv", "csv", "q1", 2, "inv.csv.q1_2"],
+        ["inv", "json", "q_1", 10, "inv.json.q_1_10"],
+    ]
+
+
+def test_a_label_that_splits_in_two_ways_is_an_error_until_its_values_are_listed():
+    data = labelled("gpt-4.1.csv", "haiku.json")
+    with pytest.raises(ws.DataError, match=r"'gpt-4\.1\.csv' matches .* in two ways"):
+        data.derive(task="{model}.{format}")
+    assert data.derive(task="{model}.{format:csv|json}").runs["model"].tolist() == ["gpt-4.1", "haiku"]
+
+
+def test_a_label_that_does_not_match_is_left_as_it_is():
+    with pytest.warns(ws.ResultWarning, match="The task of 1 run does not match .*'plain'"):
+        runs = labelled("a/x/1", "plain", None).derive(task="{suite}/{task}/*").runs
+    assert runs[["suite", "task"]].fillna("?").to_numpy().tolist() == [["a", "x"], ["?", "plain"], ["?", "?"]]
+    with pytest.raises(ws.DataError, match="No task matches"):
+        labelled("a").derive(task="{suite}/{task}")
+
+
+def test_braces_in_quoted_text_are_no_pattern():
+    assert labelled("{a}").derive(same="task == '{a}'").runs["same"].tolist() == [True]
+
+
+def test_a_pattern_that_would_take_very_long_is_refused():
+    with pytest.raises(ws.DataError, match="too many ways"):
+        labelled("x" * 200).derive(task="".join(f"{{p{n}}}" for n in range(20)) + "!")
+
+
+def test_study_toml_splits_a_label(tmp_path):
+    (tmp_path / "runs.csv").write_text("id,tokens\nold.q1,5\nnew.q1,4\n")
+    section = tomllib.loads('source = "runs.csv"\nderive.id = "{condition}.{task}"')
+    runs = prepare(section, TomlPlace(tmp_path / "study.toml", "")).data.runs
+    assert runs["condition"].tolist() == ["old", "new"]

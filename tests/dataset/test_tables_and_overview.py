@@ -56,23 +56,72 @@ def test_the_overview_shows_errors_and_missing_and_uneven_cells():
         "a         1/1            2/2",
         "b     missing  0/2 (1 error)",
         "",
-        "Cells show passes/runs.",
+        "The table shows passes/runs.",
         "3 of 4 graded runs passed.",
         "1 run with an infrastructure error.",
-        "Uneven: most cells have 2 runs, but new / a has 1.",
-        "Missing: 1 cell with no runs: new / b.",
+        "Uneven: 2 of the 3 combinations of condition and task have 2 runs, but new / a has 1.",
+        "Missing: no runs of new / b.",
+        "Read 1 DataFrame.",
+        "Columns: condition, task, passed, error and tokens from the fields of the same name.",
     ]
 
 
 def test_models_that_go_with_the_conditions_make_no_missing_cells():
     frame = pd.DataFrame({"condition": list("aabbcc"), "task": "t", "model": ["m", "M", "n", "n", None, None]})
-    assert "3 cells, each of 2 runs." in repr(ws.Dataset(runs=frame))
-    assert "Missing: " in repr(ws.Dataset(runs=frame.assign(model=list("mnmnmm"))))
+    text = repr(ws.Dataset(runs=frame))
+    assert "3 named models" in text
+    assert "2 runs with no model." in text
+    assert "issing" not in text
+    text = repr(ws.Dataset(runs=frame.assign(model=list("mnmnmm"))))
+    assert "5 of the 6 pairs of a condition and a model have runs." in text
+    assert "A dash marks a combination that was not run." in text
+
+
+def test_the_complete_windtunnel_example_misses_nothing():
+    text = repr(ws.example("windtunnel"))
+    assert "issing" not in text
+    assert "cu-claude  claude-sonnet-5      119/147" in text
+    assert "Each of the 196 combinations of condition, task and model has 3 runs." in text
+
+
+def test_a_task_that_one_nested_arm_lacks_is_missing_but_another_suites_task_is_not():
+    rows = [("x", "a", "m", "t1"), ("x", "a", "m", "t2"), ("x", "b", "n", "t1"), ("y", "c", "m", "t3")]
+    text = repr(ws.Dataset(runs=pd.DataFrame(rows, columns=["suite", "condition", "model", "task"])))
+    assert "Missing: no runs of b / x / t2." in text
+
+
+def test_many_arms_are_listed_one_below_another():
+    rows = [(f"{arm}-an-agent-with-a-long-name", task, arm > task) for arm in range(7) for task in range(30)]
+    table = repr(ws.Dataset(runs=pd.DataFrame(rows, columns=["condition", "task", "passed"]))).split("\n\n")[1]
+    assert [line.split()[-1] for line in table.splitlines()] == ["passes/runs", *(f"{arm}/30" for arm in range(7))]
+    assert max(map(len, table.splitlines())) < 60
+
+
+def test_the_overview_explains_the_highlighting_that_it_uses():
+    assert "An entry is highlighted if it has a failed run." in ws.example()._repr_html_()
+    html = ws.example("windtunnel")._repr_html_()
+    assert "highlighted" not in html
+    assert "background" not in html
+
+
+def test_the_overview_says_how_the_files_were_read_after_saving_too(tmp_path):
+    (tmp_path / "runs/small").mkdir(parents=True)
+    (tmp_path / "runs/small/old.csv").write_text("q,success,tokens,note\na,yes,5,x\nb,no,7,y\n")
+    (tmp_path / "runs/small/notes.md").write_text("hello")
+    source, options = tmp_path / "runs/{model}", {"columns": {"task": "q"}}
+    ws.load(source, **options).save(tmp_path / "store")
+    ws.ingest(source, tmp_path / "ingested", **options)
+    for data in (ws.load(source, **options), ws.load(tmp_path / "store"), ws.load(tmp_path / "ingested")):
+        text = repr(data)
+        assert "task from q; passed from success; model from the file's path; condition from the file's path" in text
+        assert "tokens from the field of the same name." in text
+        assert "only if you name them: note." in text
+        assert "1 file passed over: small/notes.md (" in text
 
 
 def test_the_overview_stays_short():
     frame = pd.DataFrame({"condition": range(3000), "task": range(3000), "model": "m", "tokens": 1})
-    assert len(repr(ws.load(frame))) < 1000
+    assert len(repr(ws.load(frame))) < 1500
 
 
 def test_labels_stay_text_in_html():

@@ -95,17 +95,23 @@ class Dataset(Tables):
         return self._after(join, other, keys)
 
     def derive(self, /, **formulas: str) -> Self:
-        """Add or replace columns of the runs, each computed by a formula from the columns before it.
+        """Add or replace columns of the runs, with a formula or by splitting a label into its parts.
 
         A formula is arithmetic, and can run no code. It may use columns, numbers, text in quotes, ``+ - * / // % **``,
         comparisons, ``in [...]``, ``and``, ``or``, ``not``, and the functions ``abs``, ``log``, ``round``,
         ``known(x)`` and ``coalesce(x, fallback)``. A name that holds a space goes between backticks. The result is
         unknown where an operand is unknown, and after a division by zero.
 
+        A pattern with named parts in place of a formula splits that column: ``id="{case}.{format}.{task}"`` fills
+        three columns from `id`. ``{format:csv|json}`` matches only those values, and ``*`` matches text that is not
+        kept. A column that a part replaces is kept with "original_" before its name. A label that does not match is
+        left as it is, with a warning, and one that matches in two ways is an error.
+
         Parameters
         ----------
         **formulas : str
-            Each new column's formula. A comparison gives a true/false column, which is analysed as a rate.
+            Each new column's formula, or the pattern of a column to split. A comparison gives a true/false column,
+            which is analysed as a rate.
 
         Returns
         -------
@@ -119,6 +125,11 @@ class Dataset(Tables):
            duration_s  passed
         0         1.5    True
         1        0.25   False
+        >>> data = Dataset(runs=pd.DataFrame({"id": ["invoice.csv.q1", "invoice.json.q1"]}))
+        >>> data.derive(id="{suite}.{condition}.{task}").runs[["suite", "condition", "task"]]
+             suite condition task
+        0  invoice       csv   q1
+        1  invoice      json   q1
         """
         return self._after(derive, formulas)
 

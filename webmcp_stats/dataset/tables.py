@@ -228,7 +228,9 @@ def removal(runs: pd.DataFrame, is_gone: Any) -> Removed:
 
 def _is_in(values: "pd.Series[Any]", others: "pd.Series[Any]") -> Any:
     """`isin`, which pandas computes one value at a time for Arrow text."""
-    return pc.is_in(pa.array(values), pa.array(others)).to_numpy(zero_copy_only=False)
+    return pc.is_in(*(pa.array(each.astype("string"), pa.large_string()) for each in (values, others))).to_numpy(
+        zero_copy_only=False
+    )
 
 
 def with_history(backing: Backing, history: list[dict[str, Any]]) -> Backing:

@@ -28,6 +28,7 @@ from webmcp_stats.formats.credentials import is_secret_name, redacted
 from webmcp_stats.formats.protocol import Columns, Note, Row, Run
 from webmcp_stats.formats.tables.names import ours
 from webmcp_stats.formats.totals import reconcile
+from webmcp_stats.loading import read_as
 from webmcp_stats.loading.labels import label_rows
 from webmcp_stats.loading.meanings import with_own_meanings
 from webmcp_stats.loading.origins import DATAFRAME, DATASET, FILE, RUN, Origin
@@ -36,7 +37,7 @@ from webmcp_stats.loading.untyped import UntypedRows
 from webmcp_stats.schema import TABLES
 
 ROW_TABLES = tuple(table for table in TABLES if table != "sources")
-_RUNS_AT_ONCE = 2_500
+_RUNS_AT_ONCE, _RUNS_RECONCILED = 2_500, 1 << 16
 _Ints = NDArray[np.intp]
 
 
@@ -154,10 +155,11 @@ class BatchBuilder:
         format = sources[0].format
         if format != DATASET:
             tables["runs"] = with_own_meanings(tables["runs"], self.origins)
-            runs, turns, doubts = reconcile(tables["runs"], tables["turns"], np.asarray(tables["turns"][RUN]))
-            tables |= {"runs": runs, "turns": turns}
-            _note_doubts(doubts, runs, sources)
+        filled = read_as.filled_columns(tables["runs"], len(sources))
+        if format != DATASET:
+            tables["runs"], tables["turns"] = _reconciled(tables["runs"], tables["turns"], sources)
         tables = label_rows(tables, self.origins)
+        read_as.describe(self.origins, filled)
         if format not in (DATASET, DATAFRAME):
             tables = {table: _without_secrets(table, rows, sources) for table, rows in tables.items()}
         tables = {
@@ -213,6 +215,19 @@ def of_files(tables: dict[str, pa.Table], is_kept: NDArray[np.bool_]) -> dict[st
         table: with_column(rows, RUN, pc.index_in(rows[RUN], numbers).cast(pa.int64()))
         for table, rows in tables.items()
     }
+
+
+def _reconciled(runs: pa.Table, turns: pa.Table, sources: list[Source]) -> tuple[pa.Table, pa.Table]:
+    """Reconcile a slice of the runs at a time, which keeps the many intermediate arrays small."""
+    run_of_turn, slices, doubts = np.asarray(turns[RUN]), [], list[tuple[int, Note]]()
+    for start in range(0, max(len(runs), 1), _RUNS_RECONCILED):
+        is_here = (run_of_turn >= start) & (run_of_turn < start + _RUNS_RECONCILED)
+        own_turns = turns if is_here.all() else turns.filter(is_here)
+        *tables, found = reconcile(runs.slice(start, _RUNS_RECONCILED), own_turns, run_of_turn[is_here] - start)
+        slices.append(tables)
+        doubts += [(start + row, note) for row, note in found]
+    _note_doubts(doubts, runs, sources)
+    return _joined("runs", [each[0] for each in slices]), _joined("turns", [each[1] for each in slices])
 
 
 def _note_doubts(doubts: list[tuple[int, Note]], runs: pa.Table, sources: list[Source]) -> None:

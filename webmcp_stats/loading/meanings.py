@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 from webmcp_stats.dataset.conform import TEXT, Values, names_an_error, with_column, without_empty_errors
 from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.formats.protocol import Note
-from webmcp_stats.loading.origins import DATAFRAME, FILE, Origin
+from webmcp_stats.loading.origins import FILE, OWN_FORMATS, Origin
 
-_OWN_FORMATS = ("table", DATAFRAME)
 # A limit of 0 or 1 says whether the run hit one, and a whole number as an error may be a status code.
 _NOT_OURS = {
     "limit": (r"^(-\d+|[2-9]|[1-9]\d+)(\.0+)?$|^\d*\.\d*[1-9]\d*$", "so it is a setting, and not a limit that was hit"),
@@ -71,7 +70,7 @@ def _own_files(runs: pa.Table, origins: Sequence[Origin], column: str, is_marked
     """Add a note to each of the user's own files that has a marked run and does not map the column, and list them."""
     files = []
     for index in pc.unique(runs[FILE].filter(is_marked)).to_pylist():
-        if (source := origins[index].source).format in _OWN_FORMATS and column not in source.mapped:
+        if (source := origins[index].source).format in OWN_FORMATS and column not in source.mapped:
             source.add(note)
             files.append(index)
     return files

@@ -14,6 +14,7 @@ from webmcp_stats.loading.sources import Source
 FILE, RUN = "\0file", "\0run"
 # The formats of data that was already in memory.
 DATAFRAME, DATASET = "dataframe", "dataset"
+OWN_FORMATS = ("table", DATAFRAME)  # those whose fields the user named
 
 
 @dataclass(slots=True)

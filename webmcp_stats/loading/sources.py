@@ -29,6 +29,7 @@ class Source:
     sha256: str | None = None
     runs: int = 0
     warning: str | None = None
+    read_as: str | None = None
 
     stamp: str = ""  # changes when the file or its siblings do
     consulted: tuple[str, ...] = ()  # the patterns by which its format looked for siblings

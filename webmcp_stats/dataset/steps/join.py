@@ -1,5 +1,6 @@
 """Add columns to the runs from another table, whose rows are matched by key."""
 
+import json
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -44,6 +45,7 @@ def join(data: Tables, other: Tables, on: Sequence[str]) -> Change:
     _check_sharing(run_keys[position >= 0], on, added, name)
     matched = rows.reset_index(drop=True).reindex(position).set_axis(runs.index)
     joined = with_columns(runs, {column: _merged(runs, matched[column], name) for column in added})
+    joined, n_kept = _with_verdicts_kept(joined, data, other)
     # The joined files are inputs too, but no run comes from them.
     sources = pd.concat([data.sources, other.sources.assign(runs=0)], ignore_index=True)
 
@@ -53,9 +55,10 @@ def join(data: Tables, other: Tables, on: Sequence[str]) -> Change:
         gaps.append(f"No row of {name} matched {counted(len(lone_runs), 'run')} ({_examples(lone_runs)}).")
     if len(lone_rows):
         gaps.append(f"No run matched {counted(len(lone_rows), 'row')} of {name} ({_examples(lone_rows)}).")
+    kept = f" The error of {counted(n_kept, 'run')} with a verdict was moved to original_error." if n_kept else ""
     return Change(
         tables=following_conditions(data, joined) | {"sources": sources},
-        summary=f"Joined {name} on {listed(on)}, which matched {n_matched:,} of {counted(len(runs), 'run')}.",
+        summary=f"Joined {name} on {listed(on)}, which matched {n_matched:,} of {counted(len(runs), 'run')}.{kept}",
         details={
             "on": list(on),
             "columns": added,
@@ -67,6 +70,31 @@ def join(data: Tables, other: Tables, on: Sequence[str]) -> Change:
         },
         warning=" ".join(gaps),
     )
+
+
+def _with_verdicts_kept(joined: pd.DataFrame, data: Tables, other: Tables) -> tuple[pd.DataFrame, int]:
+    """Apply the rule of `load` to a verdict and an error that meet through the join, and count the runs affected.
+
+    In a user's own files, a run with a verdict keeps it, unless the user has mapped `error`.
+    """
+    before = data.runs
+    was_graded, is_graded = (runs["passed"].notna() | runs["score"].notna() for runs in (before, joined))
+    if "original_passed" in joined:  # it was a word such as "ERROR", which a score does not outweigh
+        is_graded &= joined["passed"].notna() | joined["original_passed"].isna()
+    had_own_error = before["error"].notna() & ~was_graded & before["source"].isin(_files_with_own_errors(data))
+    gains_own_error = before["error"].isna() & joined["error"].notna() & bool(_files_with_own_errors(other))
+    is_moved = is_graded & (had_own_error | gains_own_error)
+    if not is_moved.any():
+        return joined, 0
+    original = joined["error"].where(is_moved, joined.get("original_error"))
+    return joined.assign(error=joined["error"].mask(is_moved), original_error=original), int(is_moved.sum())
+
+
+def _files_with_own_errors(data: Tables) -> list[str]:
+    """List the user's own files whose `error` is only a field of that name."""
+    own = data.sources[data.sources["format"].isin(["table", "dataframe"])]
+    is_mapped = {text: "error" in json.loads(text).get("mapped", ()) for text in own["read_as"].dropna().unique()}
+    return [path for path, text in zip(own["path"], own["read_as"], strict=True) if not is_mapped.get(text)]
 
 
 def _check_columns(runs: pd.DataFrame, rows: pd.DataFrame, on: Sequence[str], name: str) -> None:
@@ -162,6 +190,8 @@ def _merged(runs: pd.DataFrame, theirs: "pd.Series[Any]", name: str) -> "pd.Seri
             f"{here!r:.60}, and {name} has {there!r:.60}. Correct one of them, or keep both by renaming the "
             f'joined column, as in columns={{"joined_{column}": "{column}"}}.'
         )
+    if not (ours.isna() & theirs.notna()).any():
+        return ours
     if ours.dtype == theirs.dtype:
         return ours.where(ours.notna(), theirs)
     return ours.astype(object).where(ours.notna(), theirs.astype(object)).convert_dtypes()

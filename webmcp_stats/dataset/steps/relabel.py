@@ -33,7 +33,7 @@ def relabel(data: Tables, renames: Mapping[str, Mapping[Any, Any]]) -> Change:
             present |= dict.fromkeys(keys.values())
             if new_labels.keys() & keys.values():
                 renamed = values.astype(object).map({old: new_labels.get(key, old) for old, key in keys.items()})
-                changed.setdefault(table, getattr(data, table))[column] = renamed.convert_dtypes()
+                changed.setdefault(table, getattr(data, table))[column] = _typed_like(values, renamed)
         for old in new_labels:
             if old not in present:
                 raise unknown(column, old, present)
@@ -43,6 +43,13 @@ def relabel(data: Tables, renames: Mapping[str, Mapping[Any, Any]]) -> Change:
         raise OptionError("These labels would give two runs the same run_id. Give each run an id of its own.")
     labels = {column: {_as_key(old): new for old, new in given.items()} for column, given in renames.items()}
     return Change(changed, " ".join(sentences), {"labels": labels})
+
+
+def _typed_like(old: "pd.Series[Any]", new: "pd.Series[Any]") -> "pd.Series[Any]":
+    """An ordered categorical stays one, with each new label in the place of the first label that it replaces."""
+    if not (isinstance(old.dtype, pd.CategoricalDtype) and old.dtype.ordered):
+        return new.convert_dtypes()
+    return new.astype(pd.CategoricalDtype(new.iloc[old.cat.codes.argsort()].dropna().unique(), ordered=True))
 
 
 def _as_key(label: object) -> str:
