@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import genai_prices
@@ -125,3 +126,55 @@ def test_bad_prices(prices, message):
 def test_prices_for_no_model_of_the_data_are_pointed_out():
     with pytest.warns(ws.ResultWarning, match="given for mine were not used"):
         dataset(model="gpt-4o").price(MINE)
+
+
+@pytest.mark.parametrize(
+    ("model", "is_priced"),
+    [
+        ("claude-sonnet-4-5-20250929", True),
+        ("claude-opus-4-6[1m]", True),
+        ("vertex_ai/claude-sonnet-4-5@20250929", True),
+        ("bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", True),
+        ("models/gemini-2.0-flash-001", True),
+        ("gpt-5.2-20251211", True),
+        ("deepseek-r1:7b", False),
+        ("deepseek-chat:free", False),
+        ("claude-opus-4-10", False),
+        ("claude-haiku-4-5-distill", False),
+    ],
+)
+def test_a_date_or_region_is_the_same_model_and_any_other_ending_is_not(model, is_priced):
+    with nullcontext() if is_priced else pytest.warns(ws.ResultWarning, match="No price is known"):
+        assert dataset(model=model).price().runs["cost_usd"].notna().all() == is_priced
+
+
+def test_each_call_is_priced_in_its_own_mode():
+    turns = {"input_tokens": [600, 400], "output_tokens": 0, "billing_mode": ["flex", None]}
+    flex = genai_prices.calc_price(genai_prices.Usage(input_tokens=600), "gpt-5", price_context={"service_tier": "flex"})
+    assert flex.total_price < published("gpt-5", input_tokens=600)
+    cost = dataset(turns, model="gpt-5").price().runs["cost_usd"][0]
+    assert cost == pytest.approx(float(flex.total_price) + published("gpt-5", input_tokens=400))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message", "added", "cost"),
+    [
+        ({"billing_mode": "batch"}, r"mine \(batch\)", {"mine (batch)": {"input": 0.5, "output": 1}}, 0.0005),
+        ({"web_searches": 2}, "'web_searches'", {"mine": MINE["mine"] | {"web_searches": 10}}, 0.021),
+        (
+            {"cache_write_tokens": 500, "cache_write_1h_tokens": 200},
+            "'cache_write_1h'",
+            {"mine": MINE["mine"] | {"cache_write_1h": 2}},
+            0.0012,
+        ),
+    ],
+)
+def test_what_the_given_prices_do_not_cover_is_unknown_until_it_is_given(columns, message, added, cost):
+    with pytest.warns(ws.ResultWarning, match=message):
+        assert dataset(**columns).price(MINE).runs["cost_usd"].isna().all()
+    assert dataset(**columns).price(MINE | added).runs["cost_usd"][0] == pytest.approx(cost)
+
+
+def test_the_cost_without_the_cache_is_given_beside_a_logged_cost():
+    runs = dataset(cache_read_tokens=400, cost_usd=0.5).price(MINE).runs
+    assert (runs["cost_usd"][0], runs["uncached_cost_usd"][0]) == (0.5, 0.001)

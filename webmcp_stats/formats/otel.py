@@ -444,7 +444,7 @@ def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span], i
         "model": heads[0].first(*_MODEL_NAMES) or next(iter(models), _first_of(attributes, *_MODEL_NAMES)),
         "provider": _first_of(attributes, "gen_ai.provider.name", "gen_ai.system", "llm.provider"),
         "error": next((span.error for span in heads if span.error), None),
-        "disruption": _disruption(spans, workers),
+        "disruption": None if any(span.error for span in heads) else _disruption(spans, workers),
         "duration_s": (end - start) / 1e9 if start and end else None,
         "tool_calls": len(calls),
         "final_response": as_text(heads[0].first("final_result", "output.value")),

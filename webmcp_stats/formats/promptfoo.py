@@ -33,6 +33,8 @@ _GRADER_FAILURE = re.compile(
     r"|[\w-]+ produced malformed response|Moderation API error:|Search rubric evaluation failed:|Webhook error:"
     r"|Unknown error fetching"
 )
+# The user's own assertion raised an exception. A fault in its code can cause that, and so can a malformed answer.
+_ASSERTION_RAISED = re.compile(r"Custom function threw error|(Python|Ruby) code execution failed")
 
 
 class Promptfoo(Format):
@@ -112,26 +114,37 @@ def _configured_tests(record: Record) -> list[Record]:
 
 def _contents(rows: list[Record], configured: list[Record]) -> list[TaskContent]:
     """The test of each row. `testIdx` cannot identify it, since it goes up with each repeat and a filter shifts it."""
-    declared = {name for test in configured if isinstance(test.get("vars"), dict) for name in test["vars"]}
-    written = [{name: as_text(value) for name, value in _variables(row).items()} for row in rows]
-    # Recent versions say which rows repeat one test. A variable that differs between them was set at run time.
-    values: dict[tuple[object, str], set[str | None]] = defaultdict(set)
-    for row, variables in zip(rows, written, strict=True):
-        for name, value in variables.items() if row.get("repeatGroupId") else ():
-            values[row["repeatGroupId"], name].add(value)
+    written = _written_variables(rows, configured)
+    # A secret must not reach a name even as a hash, so tests that differ only in one are told apart by its rank.
+    secrets = [repr([item for item in variables.items() if is_secret_name(item[0])]) for variables in written]
+    ranks = {secret: rank for rank, secret in enumerate(sorted(set(secrets)))}
     contents = []
-    for row, variables in zip(rows, written, strict=True):
-        fixed = {
-            name: value
-            for name, value in variables.items()
-            if (name in declared or not _RUNTIME_VARIABLE.fullmatch(name))
-            and len(values.get((row.get("repeatGroupId"), name), ())) < 2
-        }
-        secrets = {name: fixed.pop(name) for name in list(fixed) if is_secret_name(name)}  # never shown in a name
-        inputs, test = ", ".join(f"{name}={value}" for name, value in fixed.items()), mapping(row, "testCase")
-        checks = as_text([test.get("assert"), secrets]) or ""
+    for row, variables, secret in zip(rows, written, secrets, strict=True):
+        test = mapping(row, "testCase")
+        inputs = ", ".join(f"{name}={value}" for name, value in variables.items() if not is_secret_name(name))
+        checks = f"{as_text(test.get('assert'))} {ranks[secret]}"
         contents.append(TaskContent(as_text(test.get("description")) or "", inputs, checks))
     return contents
+
+
+def _written_variables(rows: list[Record], configured: list[Record]) -> list[Record]:
+    """Each row's variables as text, without those that were set while the test ran."""
+    declared = {name for test in configured if isinstance(test.get("vars"), dict) for name in test["vars"]}
+    logged = [{name: as_text(value) for name, value in _variables(row).items()} for row in rows]
+    # Recent versions say which rows repeat one test. A variable that differs between those rows was set at run time.
+    values: dict[tuple[object, str], set[str | None]] = defaultdict(set)
+    for row, variables in zip(rows, logged, strict=True):
+        for name, value in variables.items() if row.get("repeatGroupId") else ():
+            values[row["repeatGroupId"], name].add(value)
+
+    def is_written(row: Record, name: str) -> bool:
+        varies = len(values.get((row.get("repeatGroupId"), name), ())) > 1
+        return not varies and (name in declared or not _RUNTIME_VARIABLE.fullmatch(name))
+
+    return [
+        {name: value for name, value in variables.items() if is_written(row, name)}
+        for row, variables in zip(rows, logged, strict=True)
+    ]
 
 
 def _prompt_label(row: Record) -> str:
@@ -228,10 +241,11 @@ def _disruption(row: Record) -> str | None:
         return ending
     if response.get("isRefusal"):
         return Disruption.REFUSAL.value
-    # Without a threshold, the assertion that really failed decides the verdict whatever the broken grader would say.
+    failed = _failed_assertions(mapping(row, "gradingResult"))
+    broke = [_is_grader_failure(each) or bool(_ASSERTION_RAISED.match(str(each.get("reason")))) for each in failed]
+    # Without a threshold, one assertion that really failed decides the verdict, whatever a broken one would say.
     has_threshold = mapping(row, "testCase").get("threshold") is not None
-    is_affected = has_threshold and any(map(_is_grader_failure, _failed_assertions(mapping(row, "gradingResult"))))
-    return Disruption.GRADER_ERROR.value if is_affected else None
+    return Disruption.GRADER_ERROR.value if any(broke) and (has_threshold or all(broke)) else None
 
 
 def _run(row: Record) -> Run:
