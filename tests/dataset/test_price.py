@@ -150,7 +150,9 @@ def test_a_date_or_region_is_the_same_model_and_any_other_ending_is_not(model, i
 
 def test_each_call_is_priced_in_its_own_mode():
     turns = {"input_tokens": [600, 400], "output_tokens": 0, "billing_mode": ["flex", None]}
-    flex = genai_prices.calc_price(genai_prices.Usage(input_tokens=600), "gpt-5", price_context={"service_tier": "flex"})
+    flex = genai_prices.calc_price(
+        genai_prices.Usage(input_tokens=600), "gpt-5", price_context={"service_tier": "flex"}
+    )
     assert flex.total_price < published("gpt-5", input_tokens=600)
     cost = dataset(turns, model="gpt-5").price().runs["cost_usd"][0]
     assert cost == pytest.approx(float(flex.total_price) + published("gpt-5", input_tokens=400))

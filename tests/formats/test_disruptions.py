@@ -29,7 +29,10 @@ def test_a_verified_harbor_trial_keeps_its_verdict(load, exception, disruption):
 
 def failed(*reasons, **changes):
     parts = [{"pass": False, "reason": reason} for reason in reasons]
-    return promptfoo_row(success=False, failureReason=1, gradingResult={"pass": False, "componentResults": parts}) | changes
+    return (
+        promptfoo_row(success=False, failureReason=1, gradingResult={"pass": False, "componentResults": parts})
+        | changes
+    )
 
 
 @pytest.mark.parametrize(

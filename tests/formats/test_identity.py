@@ -74,7 +74,9 @@ def test_a_gateway_may_repeat_the_ids_of_messages_and_of_tool_calls(load):
 
 
 def test_parallel_calls_through_a_gateway_may_share_a_response_id(load):
-    calls = [span(name, tokens=(n, n), attributes={"gen_ai.response.id": "relay"}) for name, n in (("a", 10), ("b", 20))]
+    calls = [
+        span(name, tokens=(n, n), attributes={"gen_ai.response.id": "relay"}) for name, n in (("a", 10), ("b", 20))
+    ]
     assert values(load(otlp(*calls)).runs, "tokens") == [60]
 
 

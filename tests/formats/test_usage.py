@@ -82,7 +82,10 @@ def test_an_ordinary_reply_gives_the_tokens_and_cost_of_genai_prices(load, provi
         ({"promptTokenCount": 15, "thoughtsTokenCount": 2, "totalTokenCount": 17}, (15, 2, None)),
         ({"prompt_token_count": 15, "candidates_token_count": 2, "tool_use_prompt_token_count": 5}, (20, 2, None)),
         (CHAT | {"prompt_tokens_details": {"cached_tokens": 1190, "cache_write_tokens": 1190}}, (1200, 80, 1190)),
-        ({"input_tokens": 5, "output_tokens": 1, "max_tokens": 900, "tokens_per_second": 40, "odd_tokens": 0}, (5, 1, None)),
+        (
+            {"input_tokens": 5, "output_tokens": 1, "max_tokens": 900, "tokens_per_second": 40, "odd_tokens": 0},
+            (5, 1, None),
+        ),
     ],
 )
 def test_other_real_shapes_load_without_a_warning(load, usage, expected):
@@ -119,7 +122,9 @@ def test_sentrys_names(load):
     attributes = {f"gen_ai.usage.{name}": n for name, n in zip(names, (60, 30, 4), strict=True)}
     tool = {"sentry.op": "gen_ai.execute_tool", "gen_ai.tool.name": "find", "gen_ai.tool.output": "a hat"}
     data = load(otlp(span("a", tokens=(100, 9), attributes=attributes), span("b", operation="", attributes=tool)))
-    assert values(data.runs, "tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens") == [(109, 60, 30, 4)]
+    assert values(data.runs, "tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens") == [
+        (109, 60, 30, 4)
+    ]
     assert values(data.calls, "result") == ["a hat"]
 
 
@@ -191,7 +196,10 @@ def test_a_graders_partial_sum_is_unknown(load):
 
 def test_a_harbor_step_without_usage_leaves_the_trial_without_a_total(load):
     trial = logs.harbor_trial()
-    steps = [{key: trial[key] for key in ("agent_result", "agent_execution")}, {"agent_execution": trial["agent_execution"]}]
+    steps = [
+        {key: trial[key] for key in ("agent_result", "agent_execution")},
+        {"agent_execution": trial["agent_execution"]},
+    ]
     runs = load(trial | {"agent_result": None, "step_results": steps}).runs
     assert values(runs, "tokens", "cost_usd", "duration_s") == [(None, None, 8)]
 

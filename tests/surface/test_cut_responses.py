@@ -12,7 +12,9 @@ CAPTION = {"type": "text", "text": "A chart."}
 
 
 def audited(result, **columns):
-    return ws.audit(pd.DataFrame({"tool": "f", "result": ["short", result]} | columns), {"*": 1000}, unit="chars").iloc[0]
+    return ws.audit(pd.DataFrame({"tool": "f", "result": ["short", result]} | columns), {"*": 1000}, unit="chars").iloc[
+        0
+    ]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,9 @@ def test_a_logs_own_mark_of_a_cut_is_used():
     assert not audited("rows", truncated=[None, True])["ok"]
 
 
-@pytest.mark.parametrize("result", ["The hash is truncated to 8 digits.", '{"title": "exceeds maximum allowed tokens"}'])
+@pytest.mark.parametrize(
+    "result", ["The hash is truncated to 8 digits.", '{"title": "exceeds maximum allowed tokens"}']
+)
 def test_a_response_that_only_speaks_of_cuts_passes(result):
     assert audited(result)["ok"]
 
