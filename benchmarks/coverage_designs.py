@@ -94,6 +94,8 @@ def rare_and_uneven_designs():
         "A tenth cost tenfold, 1 against 3": costly_path((1, 3), 0.1),
         "A tenth cost tenfold, 1 against 5": costly_path((1, 5), 0.1),
         "A tenth cost tenfold, 2 against 5": costly_path((2, 5), 0.1),
+        "A tenth cost tenfold, 1 against 2": costly_path((1, 2), 0.1),
+        "A fifth cost tenfold, 1 against 10": costly_path((1, 10), 0.2),
         "Counts with mean 0.2, 1 against 5": Design(sparse_counts),
         "0 or 1, with 90% ones, 1 against 5": Design(mostly_ones, -CHANGE, -CHANGE),
     }
@@ -159,6 +161,17 @@ def outcomes(a, b, repeats, hard_repeats=None):
         return np.where(is_hard, passed, repeated(passed.copy(), repeats))
 
     return Outcomes(draw, a / (a + b), -0.2 * a / (a + b))
+
+
+def collapsing_rates(rate, repeats):
+    """The treatment always fails a tenth of the tasks and does better on the rest, so the mean rates are equal."""
+
+    def draw(generator, studies, tasks, _differs):
+        treated = np.where(generator.random((studies, tasks, 1)) < 0.1, 0, rate / 0.9)
+        rates = np.stack([np.full_like(treated, rate), treated])
+        return (generator.random((2, studies, tasks, repeats)) < rates).astype(float)
+
+    return Outcomes(draw, rate, 0)
 
 
 def outcome_designs():

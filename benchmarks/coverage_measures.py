@@ -4,7 +4,6 @@ Every measure takes a generator, the number of studies, a design and a size.
 """
 
 import numpy as np
-import pandas as pd
 
 import webmcp_stats as ws
 from benchmarks.coverage_designs import CHANGE, as_runs, task_levels
@@ -42,15 +41,6 @@ def mean_change_coverage(generator, studies, design, tasks):
     return covers(
         compared(design.draw(generator, studies, tasks, True), resamples=RESAMPLES), "mean_change", design.mean_change
     )
-
-
-def disagreements(generator, studies, design, tasks):
-    """Rows of several tasks in which p and an interval disagree, under either statistic."""
-    values = design.draw(generator, studies, tasks, True)
-    result = pd.concat(compared(values, resamples=200, statistic=each) for each in ("typical", "mean"))
-    result = result[(result["tasks"] > 1) & result["change"].notna()]
-    excludes_zero = [(result[f"{name}_low"] > 0) | (result[f"{name}_high"] < 0) for name in ("change", "difference")]
-    return ((excludes_zero[0] != result["significant"]) | (excludes_zero[1] != result["significant"])).mean()
 
 
 def pooled_summary_coverage(generator, studies, name, tasks):

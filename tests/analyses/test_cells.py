@@ -40,7 +40,7 @@ def test_descriptives_match_pandas(uneven):
 def test_results_are_plain_frames_and_the_input_is_untouched(uneven):
     before = uneven.copy()
     result = compared(uneven, metric=["tokens", "passed"], include="all")
-    assert isinstance(result, pd.DataFrame) and type(result.head()) is pd.DataFrame
+    assert isinstance(result, pd.DataFrame) and type(result[["method"]]) is pd.DataFrame
     assert [*result.columns[:2], *result.columns[-2:]] == ["task", "model", "method", "notes"]
     pd.testing.assert_frame_equal(uneven, before)
 

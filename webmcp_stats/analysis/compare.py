@@ -12,6 +12,7 @@ from webmcp_stats.analysis.shared.columns import Data, Default, Names
 from webmcp_stats.analysis.shared.family import Family
 from webmcp_stats.analysis.shared.fields import COMPARISON, change_column, has_any, interruption_columns
 from webmcp_stats.analysis.shared.inclusion import Include
+from webmcp_stats.analysis.shared.lost_runs import check_lost_runs
 from webmcp_stats.analysis.shared.options import metric_names, resampling
 from webmcp_stats.analysis.shared.pairing import Comparisons, Treatments
 from webmcp_stats.analysis.shared.runs import Runs
@@ -67,12 +68,13 @@ def compare(
     on : str
         The column that names the arms. With "model", the default `by` is task and condition.
     by : str or list of str
-        The columns that make a cell. Leave out "task" to pool the tasks.
+        The columns that make a cell. Leave out "task" to pool the tasks. The default leaves out the model if the
+        arms ran different models.
     include : {"completed", "passed", "all"}
         Which runs count. "completed" leaves out only infrastructure errors.
     statistic : {"typical", "mean"}
-        "typical" is the median in one task and the geometric mean over several, or the mean for `score`
-        and where a value is 0 or less.
+        "typical" is the median in one task and the geometric mean over several, for which a few zeros are raised to
+        their task's smallest positive value. It is the mean for `score`, and with negative values or many zeros.
         "mean" estimates and tests the change in the mean, which is the change in the bill.
     cluster : str, optional
         A column that groups related tasks, such as their site. The group is then the unit, and the default `by`
@@ -99,7 +101,9 @@ def compare(
         A row for each metric, pair of arms and cell. `statistic` names what `estimate_baseline` and
         `estimate_treatment` are. `difference` and `change` compare those, and `mean_change` the means; each has
         `_low` and `_high`. `change_confidence` is the level that the interval really has. Then come `p`,
-        `p_adjusted`, `significant` and `verdict`, and the counts of runs, tasks, capped runs and disrupted runs.
+        `p_adjusted`, `significant` and `verdict`, and the counts of runs, tasks, and lost, capped and disrupted runs.
+        `depends_on_lost_runs` marks a cell in which one arm lost more runs to errors than the other, and whose
+        conclusion does not survive the "lost runs" row of `sensitivity`.
 
     Warns
     -----
@@ -139,6 +143,7 @@ def compare(
     comparisons = Comparisons.read(data, baseline, treatment, metric_names(metric), on, by, cluster)
     family = Family.of(comparisons.batches(include), choices, keeps_contrasts=correction == "discrete-holm")
     columns, best_p = family.corrected(choices)
+    columns |= check_lost_runs(family, comparisons.batches(include), columns, choices)
     _warn_if_futile(columns, best_p, comparisons.runs, choices)
     return family.table(columns | _family_columns(family, choices), choices)
 

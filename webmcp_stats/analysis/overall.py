@@ -12,6 +12,7 @@ from webmcp_stats.analysis.shared.columns import Data, Names, as_list
 from webmcp_stats.analysis.shared.family import Family
 from webmcp_stats.analysis.shared.fields import COMPARISON, change_column, interruption_columns
 from webmcp_stats.analysis.shared.inclusion import Include
+from webmcp_stats.analysis.shared.lost_runs import check_lost_runs
 from webmcp_stats.analysis.shared.options import metric_names, resampling
 from webmcp_stats.analysis.shared.pairing import CellBatch, Comparisons, Selected, Treatments
 from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS
@@ -70,7 +71,7 @@ def overall(
        cells  ratio
     0      9  1.023
     """
-    choices = Choices(include, statistic, cluster, resampling(confidence, resamples, seed))
+    choices = Choices(include, statistic, cluster, resampling(confidence, resamples, seed), alpha=1 - confidence)
     comparisons = Comparisons.read(data, baseline, treatment, metric_names(metric), on, as_list(by), cluster)
     return stack([_overall(batch, choices) for batch in comparisons.batches(include, always_pairs_strata=True)])
 
@@ -78,6 +79,8 @@ def overall(
 def _overall(batch: CellBatch, choices: Choices) -> pd.DataFrame:
     family = Family.of([batch], choices)
     columns = {name: values for name, values in family.columns.items() if name != "verdict"}
+    conclusions = family.corrected(choices)[0] | {"notes": columns["notes"]}
+    columns |= check_lost_runs(family, [batch], conclusions, choices, always_pairs_strata=True)
     ratios = {f"ratio{end}": columns[f"change{end}"] + 1 for end in ("", "_low", "_high")}
     ratios["ratio_confidence"] = columns["change_confidence"]
     return family.table(_count_cells(batch.selected, columns, choices) | ratios | columns, choices)
@@ -119,8 +122,9 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
             yield Finding(f"{scope}, the arms could not be compared, as they share no task.", row.index.tolist())
             continue
         is_clear = first["p"] <= 1 - first["confidence"]
-        ending = "" if is_clear else ". That cannot be told from no change"
-        yield Finding(f"{scope}, {comparison_findings.what_changed(row, labels)}{ending}.", row.index.tolist())
+        ending = "" if is_clear else ". The change is not statistically significant"
+        caveat = comparison_findings.lost_runs_caveat(row, labels)
+        yield Finding(f"{scope}, {comparison_findings.what_changed(row, labels)}{ending}.{caveat}", row.index.tolist())
     if shown < len(result):
         yield Finding(f"The table has {len(result) - shown:,} more such changes.", result.index[shown:].tolist())
 

@@ -206,7 +206,8 @@ def _plan_tasks(
 ) -> Columns:
     variance = variances.at(repeats)
     is_planned = can_change & (tasks > 1) & ~np.isnan(variance)
-    curve = paired_power(variances.difference, variance, tasks, aim.tail, measured.is_binary)
+    rate_repeats = repeats * variances.runs_per_repeat if measured.is_binary else None
+    curve = paired_power(variances.difference, variance, tasks, aim.tail, rate_repeats)
     powers, needed = aim.powers(curve, tasks, is_planned)
 
     notes = Notes.after(measured.notes.column)

@@ -11,7 +11,7 @@ from webmcp_stats.analysis.shared.cells import Cells, Columns, Notes, describe_k
 from webmcp_stats.analysis.shared.columns import Data, Names, as_list
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.options import check_arms, resampling
-from webmcp_stats.analysis.shared.runs import Measured, Runs, note_few_units
+from webmcp_stats.analysis.shared.runs import Measured, Runs, note_few_units, note_zeros
 from webmcp_stats.analysis.shared.standings import Standings
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.progress import progress
@@ -64,8 +64,8 @@ def rank(
     include, cluster
         As in `compare`.
     statistic : {"typical", "mean"}
-        "typical" is the geometric mean over tasks, and in one task the median. For `score`, and where a value is 0
-        or less, it is the mean over tasks.
+        "typical" is the geometric mean over tasks, and in one task the median. For `score`, and with negative
+        values or more than a few zeros, it is the mean over tasks.
     confidence : float
         The level of each estimate's interval, and of all the ranges of ranks together.
 
@@ -129,6 +129,8 @@ def rank(
         "statistic": standings.estimated,
         "method": describe_kinds(method, standings.estimated, standings.is_pooled),
     }
+    if statistic == "typical" and measured.takes_logs:
+        note_zeros(measured.notes, standings.estimated, standings.values, standings.labels.cell)
     note_few_units(measured.notes, standings.tasks.units.counts, cluster)
     order = np.lexsort((-estimate if best == "high" else estimate, columns["rank"], cell))
     table = result_table(runs.cells.keys, columns | {"notes": measured.notes.column}).take(order)

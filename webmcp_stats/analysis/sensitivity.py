@@ -16,6 +16,7 @@ from webmcp_stats.analysis.shared.comparison import given_significance, verdicts
 from webmcp_stats.analysis.shared.family import Family
 from webmcp_stats.analysis.shared.fields import COMPARISON, change_column
 from webmcp_stats.analysis.shared.inclusion import Include
+from webmcp_stats.analysis.shared.lost_runs import LOST_RUNS, is_flipped, with_lost_runs
 from webmcp_stats.analysis.shared.options import metric_names, resampling
 from webmcp_stats.analysis.shared.pairing import CellBatch, Comparisons, Treatments
 from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, some_of
@@ -67,6 +68,10 @@ def sensitivity(
 
     The choices are which runs count, the other statistic, each correction, and leaving out the run that raises p
     most, that lowers it most, or that changes the verdict. A cell of several tasks leaves out a task, or a cluster.
+
+    The choice "lost runs" counts each run that was lost to an error at the highest value of its task in either arm,
+    because the costliest runs are the likeliest to time out. For `score` it takes the lowest value, and for `passed`
+    it counts the run as a failure.
 
     Parameters
     ----------
@@ -123,7 +128,10 @@ def _variants(
             )
             yield variant(f"{include} runs", choices, family if is_same else Family.of(others, choices))
 
-    if not all(batch.selected.is_binary for batch in batches):
+    has_losses = any(batch.selected.measured.lost.any() for batch in batches)
+    yield variant(LOST_RUNS, given, Family.of(map(with_lost_runs, batches), given) if has_losses else family)
+
+    if not all(batch.selected.measured.is_binary for batch in batches):
         choices = replace(given, statistic="mean" if given.statistic == "typical" else "typical", test="paired-t")
         yield variant(choices.statistic, choices, Family.of(batches, choices))
 
@@ -173,7 +181,7 @@ def _against(reference: Columns, name: str, columns: Columns) -> Columns:
     return {
         "choice": name,
         **{kept: columns[kept] for kept in _KEPT},
-        "flipped": (was != now) | turned | other_verdict,
+        "flipped": is_flipped(reference, columns),
         "method": columns["method"],
         "notes": notes.column,
     }
@@ -190,14 +198,14 @@ def _caption(result: pd.DataFrame, labels: Labels) -> str:
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    names, is_flipped = pd.Series(row_names(result, labels), result.index), result["flipped"].astype(bool)
-    comparisons, flipped = counted(names.nunique(), "comparison"), names[is_flipped].unique().tolist()
+    names, flips = pd.Series(row_names(result, labels), result.index), result["flipped"].astype(bool)
+    comparisons, flipped = counted(names.nunique(), "comparison"), names[flips].unique().tolist()
     if not flipped:
         yield Finding("No other reasonable choice changes any conclusion.", result.index.tolist())
         return
     text = f"Another reasonable choice changes the conclusion of {len(flipped):,} of {comparisons}: {some_of(flipped)}."
-    yield Finding(text, result.index[is_flipped].tolist())
-    actions = result.loc[is_flipped, "choice"].map(_as_action)
+    yield Finding(text, result.index[flips].tolist())
+    actions = result.loc[flips, "choice"].map(_as_action)
     for action in actions.value_counts(sort=False).nlargest(MOST_FINDINGS - 1).index:
         rows = actions.index[actions == action]
         yield Finding(f"{action} changes the conclusion for {some_of(names[rows].unique().tolist())}.", rows.tolist())
@@ -206,6 +214,8 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
 def _as_action(choice: str) -> str:
     if choice in CORRECTIONS or choice == "no correction":
         return "Another choice of correction"
+    if choice == LOST_RUNS:
+        return "Assuming a poor result for each run that was lost to an error"
     if choice.startswith("leave one out"):
         return "Leaving out a single run or task"
     return f"Counting {choice}" if choice.endswith("runs") else f"Comparing the {choice} value"
@@ -215,7 +225,8 @@ def _methods(result: pd.DataFrame) -> Iterator[str]:
     yield from comparison_findings.methods(result[result["choice"] == AS_GIVEN])
     yield (
         "The comparison was repeated with one choice changed at a time: the runs included, the statistic, the "
-        "correction, and leaving out the most influential run or task."
+        "correction, leaving out the most influential run or task, and giving each run that was lost to an error the "
+        "worst value of its task."
     )
 
 

@@ -40,7 +40,7 @@ def percent(value: Any, *, signed: bool = False) -> str:
     if math.isinf(size):
         return _sign(value, signed) + "∞"
     decimals = 0 if size >= 1000 else 1
-    while decimals < 4 and round(size, decimals) in (0, 100) and not math.isclose(size, round(size)):
+    while decimals < 4 and round(size, decimals) in (0, 100) and not math.isclose(size, round(size), abs_tol=1e-6):
         decimals += 1
     return f"{_sign(value, signed)}{_rounded(size, decimals)}%"
 
@@ -59,6 +59,7 @@ def p_value(value: Any, alpha: float | None = None) -> str:
     """Three decimals, or more where rounding would cross alpha; small values as 2.5e-14, never as 0."""
     if pd.isna(value):
         return MISSING
+    value = float(f"{value:.12g}")  # the last bits differ between processors, and must not decide how 0.0625 rounds
     if value < 0.001:
         return f"{value:.1e}".replace("e-0", "e-")
     decimals, alpha = 3, alpha or 0.05

@@ -25,7 +25,7 @@ class Labels(NamedTuple):
 
 
 class Arms(NamedTuple):
-    """The runs of both arms, an entry each."""
+    """The runs of both arms. Each array has one entry per run."""
 
     values: Floats
     labels: Labels
@@ -36,7 +36,10 @@ class Arms(NamedTuple):
         return Arms(self.values[rows], self.labels.only(rows), self.is_treated[rows], self.cells)
 
     def count_runs(self, key: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-        """For each pair of cell and key: the runs of the baseline, of the treatment, its cell, and each run's pair."""
+        """Group the runs by cell and key.
+
+        Returns each group's number of baseline runs, its number of treatment runs and its cell, and each run's group.
+        """
         pair, cell = number_units(self.labels.cell, key)
         treated = np.bincount(pair[self.is_treated], minlength=len(cell))
         return np.bincount(pair) - treated, treated, cell, pair

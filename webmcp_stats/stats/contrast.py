@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from webmcp_stats.stats.arms import Arms, TaskValues
 from webmcp_stats.stats.bootstrap import Resampling
 from webmcp_stats.stats.effects import Effect
+from webmcp_stats.stats.intervals import Interval
 from webmcp_stats.stats.mann_whitney import mann_whitney, rank_sum_null
 from webmcp_stats.stats.noise import Noise
 from webmcp_stats.stats.paired import Paired
@@ -20,6 +21,7 @@ from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide
 from webmcp_stats.stats.shift import MedianShift, mean_shift
 from webmcp_stats.stats.task_tests import CellTest, signed_rank, stratified, task_differences
 from webmcp_stats.stats.tasks import Tasks
+from webmcp_stats.stats.zeros import LogScale
 
 Statistic = Literal["typical", "mean"]
 PooledTest = Literal["paired-t", "signed-rank", "stratified"]
@@ -51,7 +53,7 @@ class Contrast:
 
     @cached_property
     def tasks(self) -> Ints:
-        """How many tasks each cell compares: none where it lacks an arm."""
+        """The number of tasks that each cell compares, which is 0 if the cell lacks an arm."""
         has_both = self.arms.cells_with(self.arms.is_treated) & self.arms.cells_with(~self.arms.is_treated)
         return self.arms.count_distinct(self.arms.labels.task) * has_both
 
@@ -62,14 +64,19 @@ class Contrast:
 
     @cached_property
     def is_ranked(self) -> Bools:
-        """The cells of several tasks that get a rank test in its place."""
+        """The cells of several tasks that get a rank test instead of the paired procedure."""
         return (self.tasks > 1) & ~self.is_paired
 
     @cached_property
     def is_logged(self) -> Bools:
-        """The paired cells that compare logarithms, which needs every value to be positive."""
-        is_typical = self.statistic == "typical" and self.takes_logs
-        return self.is_paired & is_typical & ~self.arms.cells_with(self.arms.values <= 0)
+        """The paired cells that compare logarithms."""
+        is_wanted = self.is_paired & (self.statistic == "typical" and self.takes_logs)
+        return is_wanted & self._log_scale.is_possible if is_wanted.any() else is_wanted
+
+    @cached_property
+    def _log_scale(self) -> LogScale:
+        arms = self.arms
+        return LogScale.of(arms.values, arms.labels, arms.is_treated.astype(np.intp), arms.cells)
 
     @property
     def estimated(self) -> NDArray[np.object_]:
@@ -97,7 +104,7 @@ class Contrast:
 
     @cached_property
     def mean_effect(self) -> Effect:
-        """The same for the means, in which tasks weigh equally. Only the paired cells' tails are of the means."""
+        """The effect on the means, with tasks weighted equally. Its tails test the means only in paired cells."""
         old, new = self.samples
         if self.is_binary:
             rates = [TaskRates.of(tasks) for tasks in self._tasks_of_each_arm]
@@ -108,6 +115,14 @@ class Contrast:
             return effect.replaced(self.is_paired, self._paired_effect)
         effect = Effect(old.mean(), new.mean(), *mean_shift(old, new, self.takes_logs, self.how.confidence), self.tails)
         return effect.replaced(self.tasks > 1, self._effect_of_totals) if (self.tasks > 1).any() else effect
+
+    @property
+    def changes_for_verdicts(self) -> tuple[Interval, Interval]:
+        """The intervals of the change and of the mean's change to compare with a margin. Neither is cut at 0."""
+        if self.is_binary:
+            change = self.effect.change.replaced(self.is_paired, self._effect_of_rates.change)
+            return change, change
+        return self.effect.change, self.mean_effect.change
 
     @cached_property
     def median_shift(self) -> MedianShift:
@@ -122,10 +137,13 @@ class Contrast:
 
     @cached_property
     def task_values(self) -> tuple[TaskValues, TaskValues]:
-        """Both arms' tasks, in step with each other, in the cells that have several."""
+        """The tasks of the baseline and of the treatment, in the same order, for the cells that have several."""
+        return self._by_task(self.arms.values)
+
+    def _by_task(self, values: Floats) -> tuple[TaskValues, TaskValues]:
         arms, is_pooled = self.arms, self.tasks[self.arms.labels.cell] > 1
         old, new = (
-            TaskValues.of(arms.values[rows], arms.labels.only(rows), arms.cells)
+            TaskValues.of(values[rows], arms.labels.only(rows), arms.cells)
             for rows in (is_pooled & ~arms.is_treated, is_pooled & arms.is_treated)
         )
         return old, new
@@ -137,9 +155,13 @@ class Contrast:
 
     @cached_property
     def _logs(self) -> Paired:
-        old, new = self.task_values
+        old, new = self._by_task(self._log_scale.values) if self._log_scale.is_raised.any() else self.task_values
         noise = Noise.of(old, old.runs.logs()), Noise.of(new, new.runs.logs())
         return Paired(old.mean_logs(), new.mean_logs(), old.units, noise)
+
+    @cached_property
+    def _effect_of_rates(self) -> Effect:
+        return self._means.effect_of_rates(self.how.confidence)
 
     @cached_property
     def _effect_of_totals(self) -> Effect:
@@ -150,14 +172,14 @@ class Contrast:
     def _paired_effect(self) -> Effect:
         confidence = self.how.confidence
         if self.is_binary:
-            return self._means.effect_of_rates(confidence)
+            return self._effect_of_rates.cut_at_zero(confidence)
         if self.statistic == "mean":
             return self._effect_of_totals
         return self._means.effect_of_means(confidence).replaced(self.is_logged, self._logs.effect_of_logs(confidence))
 
     @cached_property
     def task_differences(self) -> Samples:
-        """The treatment less the baseline in each task of a cell that has several, on the scale of the cell's test."""
+        """The treatment minus the baseline for each task of a pooled cell, on the scale of the cell's test."""
         if self.pooled_test != "paired-t":
             pooled = [tasks.only(self.tasks > 1) for tasks in self._tasks_of_each_arm]
             old, new = (each.per_cell(each.runs.mean() if self.is_binary else each.runs.median()) for each in pooled)
@@ -172,7 +194,7 @@ class Contrast:
 
     @cached_property
     def _tasks_of_each_arm(self) -> tuple[Tasks, Tasks]:
-        """In step with each other, in the cells that get a rank test."""
+        """The tasks of the baseline and of the treatment, in the same order, for the cells that get a rank test."""
         is_tested = ((self.tasks > 0) & ~self.is_paired)[self.arms.labels.cell]
         sides = (self.arms.only(is_tested & rows) for rows in (~self.arms.is_treated, self.arms.is_treated))
         old, new = (Tasks.from_rows(side.values, side.labels.cell, side.labels.task, side.cells) for side in sides)
@@ -218,7 +240,7 @@ class Contrast:
 
     @property
     def rank_biserial(self) -> Floats:
-        """It is positive where the treatment is higher."""
+        """The rank-biserial correlation, which is positive where the treatment is higher."""
         return np.where(self.rank_test.most == 0, 0, 1 - 2 * divide(self.rank_test.statistic, self.rank_test.most))
 
     @property

@@ -1,4 +1,4 @@
-"""From two arms' estimates and their errors to one answer: intervals for the difference and the change, and p."""
+"""Turn two arms' estimates and their variances into p and into intervals for the difference and the change."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,13 @@ import numpy as np
 from webmcp_stats.stats.intervals import Interval, range_level
 from webmcp_stats.stats.ranks import Tails
 from webmcp_stats.stats.samples import Bools, Floats, Ints, divide
+from webmcp_stats.stats.units import Units
 
 ROUNDING = 1e-12
 # With two or three tasks the ellipse would move the baseline by many orders of magnitude, so it stops at a factor of 3.
 _MOST_LOG_SHIFT = np.log(3)
+# The end of an interval that stops at 0 without including it.
+_JUST_PAST_ZERO = 1e-9
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
@@ -24,7 +27,7 @@ class Effect(NamedTuple):
     tails: Tails
 
     def replaced(self, where: Bools, other: "Effect") -> "Effect":
-        """With the marked cells taken from another effect."""
+        """A copy in which the marked cells are taken from another effect."""
         return Effect(
             np.where(where, other.baseline, self.baseline),
             np.where(where, other.treatment, self.treatment),
@@ -32,6 +35,14 @@ class Effect(NamedTuple):
             self.change.replaced(where, other.change),
             self.tails.replaced(where, other.tails),
         )
+
+    def cut_at_zero(self, confidence: float) -> "Effect":
+        """Where the test is significant at this level but an interval includes 0, end the interval just short of 0."""
+        is_significant = self.tails.p("two-sided") <= (1 - confidence) * (1 + ROUNDING)
+        least = np.where(is_significant & (self.treatment > self.baseline), _JUST_PAST_ZERO, -np.inf)
+        most = np.where(is_significant & (self.treatment < self.baseline), -_JUST_PAST_ZERO, np.inf)
+        difference, change = (Interval(*np.clip(each, least, most)) for each in (self.difference, self.change))
+        return self._replace(difference=difference, change=change)
 
 
 class Estimates(NamedTuple):
@@ -43,6 +54,21 @@ class Estimates(NamedTuple):
     difference_variance: Floats
     covariance: Floats
 
+    @classmethod
+    def of_pairs(cls, baseline: Floats, treatment: Floats, units: Units, scale: Floats | float) -> "Estimates":
+        """The means over tasks of paired values. `scale` is the rough size of the values, to recognise rounding."""
+        differences = treatment - baseline
+        on_baseline, on_difference = units.influence(baseline), units.influence(differences)
+        variance = units.covariance(on_difference, on_difference)
+        difference, variance = without_rounding(units.mean(differences), variance, scale)
+        return cls(
+            units.mean(baseline),
+            difference,
+            units.covariance(on_baseline, on_baseline),
+            variance,
+            np.where(variance == 0, 0, units.covariance(on_baseline, on_difference)),
+        )
+
     def linear_intervals(self, critical: Floats) -> tuple[Interval, Interval]:
         """Student's interval for the difference, and Fieller's for the change. Both exclude 0, or neither does."""
         reach = critical * np.sqrt(self.difference_variance)
@@ -53,17 +79,17 @@ class Estimates(NamedTuple):
         constant = self.difference**2 - reach**2
         root = np.sqrt(np.maximum(cross**2 - square * constant, 0))
         low, high = divide(cross - root, square), divide(cross + root, square)
-        # Where the baseline could be 0, the change has no bound, but on the side that the test rules out.
+        # If the baseline could be 0, the change is unbounded, except on a side that the test rules out.
         is_unbounded, is_clear = square <= 0, constant > 0
         low = np.where(is_unbounded & ~(is_clear & (self.difference > 0)), -np.inf, low)
         high = np.where(is_unbounded & ~(is_clear & (self.difference < 0)), np.inf, high)
         return Interval(self.difference - reach, self.difference + reach), Interval(low, high)
 
     def log_intervals(self, critical: Floats) -> tuple[Interval, Interval]:
-        """The same for estimates that are logarithms, back in the metric's units.
+        """Intervals for the difference and the change, in the metric's units, from estimates that are logarithms.
 
-        The difference's interval is its range round the two estimates' confidence ellipse, so it allows for
-        the baseline's error too, and it excludes 0 exactly when the change's does.
+        The interval for the difference is its range over the confidence ellipse of the two estimates. It therefore
+        allows for the error in the baseline, and excludes 0 exactly when the interval for the change does.
         """
         error = np.sqrt(self.difference_variance)
         along = np.where(error > 0, divide(self.covariance, error), 0)
@@ -85,24 +111,24 @@ def without_rounding(difference: Floats, variance: Floats, scale: Floats | float
     return np.where(np.abs(difference) <= noise, 0, difference), np.where(variance <= noise**2, 0, variance)
 
 
-def student_tails(difference: Floats, variance: Floats, freedom: Floats | Ints) -> Tails:
-    """The tails of Student's t. Where all units differ alike, t is infinite, and the sign test stands in."""
+def student_tails(difference: Floats, variance: Floats, freedom: Floats, units: Ints) -> Tails:
+    """The tails of Student's t. If all units have the same difference, t is infinite and the sign test is used."""
     from scipy.special import stdtr
 
     smaller = stdtr(freedom, -divide(np.abs(difference), np.sqrt(variance)))
-    smaller = np.where(variance == 0, np.where(difference == 0, 1, 0.5 ** (freedom + 1)), smaller)
+    smaller = np.where(variance == 0, np.where(difference == 0, 1, 0.5**units), smaller)
     larger = np.where(variance == 0, 1, 1 - smaller)
     return Tails(less=np.where(difference < 0, smaller, larger), greater=np.where(difference < 0, larger, smaller))
 
 
 def proves_nothing(estimates: Estimates, units: Ints, confidence: float) -> Bools:
-    """Where all the units changed alike, but they are too few for the sign test, so the change has no bounds."""
+    """Mark the cells whose units all changed by the same amount, but are too few for a significant sign test."""
     changed_alike: Bools = (estimates.difference_variance == 0) & (estimates.difference != 0)
     return changed_alike & (range_level(units) < confidence)
 
 
 def relative_change(baseline: Floats, treatment: Floats) -> Floats:
-    """The difference as a fraction of the baseline's size. From zero, no change is 0 and any other infinite."""
+    """The difference as a fraction of the baseline's size. From a baseline of 0, it is either 0 or infinite."""
     change = treatment - baseline
     with np.errstate(divide="ignore"):
         return np.divide(change, np.abs(baseline), out=change, where=change != 0)

@@ -1,5 +1,11 @@
-"""The paired procedure for a cell of several tasks. One t statistic gives its estimate's interval and its p."""
+"""The paired procedure, which compares two arms over several tasks.
 
+Every effect here takes the same steps. `Paired._estimates` gives the mean of the tasks' differences and its variance,
+`Units.freedom` gives the degrees of freedom, and Student's t turns those into the intervals and p. Rates and totals
+each add one adjustment, which their methods describe. `paired_tails` is the same test without the intervals.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,80 +13,90 @@ import numpy as np
 from webmcp_stats.stats.bootstrap import Resamples, Resampling, percentiles
 from webmcp_stats.stats.effects import ROUNDING, Effect, Estimates, proves_nothing, student_tails, without_rounding
 from webmcp_stats.stats.intervals import Interval
-from webmcp_stats.stats.noise import Noise, floored
+from webmcp_stats.stats.noise import Noise, allow_for_skew
 from webmcp_stats.stats.ranks import Tails
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide, same_size, segment_sums
 from webmcp_stats.stats.units import Units, critical_t
 
-# Past this many units the bootstrap only repeats Student's t, slowly.
+# With more units than this, the bootstrap is slow and gives the same answer as Student's t.
 MOST_UNITS_RESAMPLED = 1000
 
 
 @dataclass(frozen=True)
 class Paired:
-    """Each task's value under both arms. `units` groups the tasks into cells, and into clusters if there are any.
+    """Each task's value under both arms, and the noise of each arm's runs on the same scale.
 
-    `noise` is that of each arm's runs, on the scale of the values. Rates need none, as their added tasks do its job.
+    `units` groups the tasks into cells, and into clusters if there are any.
     """
 
     baseline: Floats
     treatment: Floats
     units: Units
-    noise: tuple[Noise, Noise] | None = None
+    noise: tuple[Noise, Noise]
 
     def effect_of_logs(self, confidence: float) -> Effect:
         """Paired t on values that are mean logarithms, which estimates the ratio of geometric means."""
-        estimates, freedom = self._estimates(scale=1.0), self.units.counts - 1
-        levels = np.exp(estimates.baseline), np.exp(estimates.baseline + estimates.difference)
-        intervals = estimates.log_intervals(critical_t(freedom, confidence))
-        tails = student_tails(estimates.difference, estimates.difference_variance, freedom)
-        return self._bounded(Effect(*levels, *intervals, tails), estimates, confidence, is_positive=True)
+        critical, effects = critical_t(self.units.freedom, confidence), []
+        for estimates in self._estimates(scale=1.0):
+            levels = np.exp(estimates.baseline), np.exp(estimates.baseline + estimates.difference)
+            effect = Effect(*levels, *estimates.log_intervals(critical), self._tails(estimates))
+            effects.append(self._bounded(effect, estimates, confidence, is_positive=True))
+        return _join_sides(effects)
 
     def effect_of_means(self, confidence: float) -> Effect:
         """Paired t on the values as they are, with Fieller's interval for the change."""
-        estimates, freedom = self._estimates(self._scale), self.units.counts - 1
-        levels = estimates.baseline, estimates.baseline + estimates.difference
-        intervals = estimates.linear_intervals(critical_t(freedom, confidence))
-        tails = student_tails(estimates.difference, estimates.difference_variance, freedom)
-        return self._bounded(Effect(*levels, *intervals, tails), estimates, confidence, ~self._has_negatives)
+        critical, effects = critical_t(self.units.freedom, confidence), []
+        for estimates in self._estimates(self._scale):
+            levels = estimates.baseline, estimates.baseline + estimates.difference
+            effect = Effect(*levels, *estimates.linear_intervals(critical), self._tails(estimates))
+            effects.append(self._bounded(effect, estimates, confidence, ~self._has_negatives))
+        return _join_sides(effects)
 
     def effect_of_rates(self, confidence: float) -> Effect:
-        """Paired t on rates, after adding a task that rose from 0 to 1 and one that fell from 1 to 0."""
-        baseline, units, freedom = with_two_more_tasks(self.baseline, self.units, (0, 1))
-        treatment = with_two_more_tasks(self.treatment, self.units, (1, 0))[0]
-        estimates = Paired(baseline, treatment, units)._estimates(scale=1.0)
+        """The test of `_rate_tails`, with the intervals of Bonett and Price (2012).
+
+        The intervals are paired t's after adding a task that rose from 0 to 1 and one that fell from 1 to 0. They are
+        more cautious than the test, so they can include 0 although p is significant. Use them as they are to judge a
+        margin, and report them after `Effect.cut_at_zero`.
+        """
+        units, freedom = _units_with_two_more_tasks(self.units)
+        baseline, treatment = (
+            _append_two(self.baseline, self.units, 0, 1),
+            _append_two(self.treatment, self.units, 1, 0),
+        )
+        estimates = Estimates.of_pairs(baseline, treatment, units, scale=1.0)
         difference, change = estimates.linear_intervals(critical_t(freedom, confidence))
         return Effect(
             self.units.mean(self.baseline),
             self.units.mean(self.treatment),
             Interval(np.maximum(difference.low, -1), np.minimum(difference.high, 1)),
             Interval(np.maximum(change.low, -1), change.high),
-            student_tails(estimates.difference, estimates.difference_variance, freedom),
+            _rate_tails(self.treatment - self.baseline, self.units, self.noise),
         )
 
     def effect_of_totals(self, how: Resampling) -> Effect:
         """The symmetric bootstrap-t of the log ratio of the means, never narrower than Student's t.
 
-        A few costly tasks make up most of a total, and then t alone covers too seldom. A cell whose ratio
-        has no logarithm gets `effect_of_means`.
+        A few costly tasks make up most of a total, so Student's interval alone covers the truth too seldom. A cell
+        whose ratio has no logarithm gets `effect_of_means`.
         """
-        units, freedom = self.units, self.units.counts - 1
+        units = self.units
         old, new = units.mean(self.baseline), units.mean(self.treatment)
         has_log = ~self._has_negatives & (old > 0) & (new > 0)
         old, new = np.where(has_log, old, 1), np.where(has_log, new, 1)
-        noise = self.noise and (self.noise[0].relative_to(old), self.noise[1].relative_to(new))
+        noise = self.noise[0].relative_to(old), self.noise[1].relative_to(new)
         relative = Paired(
             self.baseline / np.repeat(old, units.sizes), self.treatment / np.repeat(new, units.sizes), units, noise
         )
-        estimates = relative._estimates(scale=1.0)._replace(
-            baseline=np.log(old), difference=np.where(np.abs(new / old - 1) > ROUNDING, np.log(new / old), 0)
-        )
-        critical, two_sided = relative._bootstrap_t(estimates, has_log, how)
-        intervals = estimates.log_intervals(np.maximum(critical, critical_t(freedom, how.confidence)))
-        student = student_tails(estimates.difference, estimates.difference_variance, freedom)
-        tails = Tails(*(np.clip(tail, two_sided / 2, 1 - two_sided / 2) for tail in student))
-        effect = self._bounded(Effect(old, new, *intervals, tails), estimates, how.confidence, is_positive=True)
-        return effect.replaced(~has_log, self.effect_of_means(how.confidence))
+        log_ratio = np.where(np.abs(new / old - 1) > ROUNDING, np.log(new / old), 0)
+        sides = [each._replace(baseline=np.log(old), difference=log_ratio) for each in relative._estimates(scale=1.0)]
+        critical, p_of_sides = relative._bootstrap_t(sides, has_log, how)
+        critical, effects = np.maximum(critical, critical_t(units.freedom, how.confidence)), []
+        for estimates, p in zip(sides, p_of_sides, strict=True):
+            tails = Tails(*(np.clip(tail, p / 2, 1 - p / 2) for tail in self._tails(estimates)))
+            effect = Effect(old, new, *estimates.log_intervals(critical), tails)
+            effects.append(self._bounded(effect, estimates, how.confidence, is_positive=True))
+        return _join_sides(effects).replaced(~has_log, self.effect_of_means(how.confidence))
 
     @property
     def _scale(self) -> Floats:
@@ -90,42 +106,72 @@ class Paired:
     def _has_negatives(self) -> Bools:
         return segment_sums(np.minimum(self.baseline, self.treatment) < 0, self.units.sizes) > 0
 
-    def _estimates(self, scale: Floats | float) -> Estimates:
-        units, differences = self.units, self.treatment - self.baseline
-        on_baseline, on_difference = units.influence(self.baseline), units.influence(differences)
-        variance = units.covariance(on_difference, on_difference)
-        if self.noise:
-            variance = floored(variance, *self.noise, units.sizes, units.counts)
-        difference, variance = without_rounding(units.mean(differences), variance, scale)
-        return Estimates(
-            units.mean(self.baseline),
-            difference,
-            units.covariance(on_baseline, on_baseline),
-            variance,
-            np.where(variance == 0, 0, units.covariance(on_baseline, on_difference)),
-        )
+    def _estimates(self, scale: Floats | float) -> list[Estimates]:
+        """The estimates for the lower end of the intervals and for the upper end, or one entry if they are equal."""
+        estimates = Estimates.of_pairs(self.baseline, self.treatment, self.units, scale)
+        variances = _variance_of_each_side(estimates.difference_variance, self.units, self.noise, scale)
+        return [estimates._replace(difference_variance=variance) for variance in variances]
+
+    def _tails(self, estimates: Estimates) -> Tails:
+        return student_tails(estimates.difference, estimates.difference_variance, self.units.freedom, self.units.counts)
 
     def _bounded(self, effect: Effect, estimates: Estimates, confidence: float, is_positive: Bools | bool) -> Effect:
-        """Open the intervals that the data cannot close. What is never negative cannot fall by over 100%."""
+        """Remove the bounds that the data cannot support, and limit the fall of a positive metric to 100%."""
         is_open = proves_nothing(estimates, self.units.counts, confidence)
         difference, change = (each.replaced(is_open, (-np.inf, np.inf)) for each in (effect.difference, effect.change))
         floor = np.where(is_positive, -1, -np.inf)
         return effect._replace(difference=difference, change=Interval(*np.maximum(change, floor)))
 
-    def _bootstrap_t(self, estimates: Estimates, where: Bools, how: Resampling) -> tuple[Floats, Floats]:
-        """The critical value of the log ratio's |t| and its two-sided p, for values that average 1 in each arm."""
+    def _bootstrap_t(self, sides: Sequence[Estimates], where: Bools, how: Resampling) -> tuple[Floats, Floats]:
+        """The critical value of the log ratio's |t|, and a row of two-sided p values for each of `sides`.
+
+        The values must average 1 in each arm.
+        """
         counts = self.units.counts
         old, new = (Samples(self.units.totals(values), counts) for values in (self.baseline, self.treatment))
-        observed = divide(np.abs(estimates.difference), np.sqrt(estimates.difference_variance))
-        critical, two_sided = np.zeros((2, len(counts)))
-        is_resampled = where & (estimates.difference_variance > 0) & (counts <= MOST_UNITS_RESAMPLED)
+        observed = np.array([divide(np.abs(each.difference), np.sqrt(each.difference_variance)) for each in sides])
+        critical, p = np.zeros(len(counts)), np.zeros_like(observed)
+        is_resampled = where & ~np.isnan(observed).all(axis=0) & (counts <= MOST_UNITS_RESAMPLED)
         for group in same_size(counts, where=is_resampled):
             resamples = Resamples(int(counts[group[0]]), how)
             for cells in resamples.chunks(group):
                 resampled = _resampled_t(old.matrix(cells), new.matrix(cells), resamples)
-                two_sided[cells] = np.average(resampled >= observed[cells, None], axis=1, weights=resamples.weights)
+                p[:, cells] = np.average(resampled >= observed[:, cells, None], axis=2, weights=resamples.weights)
                 critical[cells] = percentiles(resampled, resamples.weights, 2 * how.tail * (1 + 1e-6))[1]
-        return critical, two_sided
+        return critical, p
+
+
+def paired_tails(differences: Floats, units: Units, noise: tuple[Noise, Noise], scale: float, is_rate: bool) -> Tails:
+    """The test alone, from each task's difference. `scale` is the rough size of the values, to recognise rounding."""
+    if is_rate:
+        return _rate_tails(differences, units, noise)
+    difference, variance = without_rounding(units.mean(differences), units.variance(differences), scale)
+    variances = _variance_of_each_side(variance, units, noise, scale)
+    return _join_tails([student_tails(difference, each, units.freedom, units.counts) for each in variances])
+
+
+def _variance_of_each_side(
+    variance: Floats, units: Units, noise: tuple[Noise, Noise], scale: Floats | float
+) -> list[Floats]:
+    """The variance for the lower end of the interval and for the upper end, or one entry if they are equal."""
+    lower, upper = allow_for_skew(variance, *noise, units.sizes)
+    sides = [lower] if np.array_equal(lower, upper, equal_nan=True) else [lower, upper]
+    return [np.where(side <= (ROUNDING * scale) ** 2, 0, side) for side in sides]
+
+
+def _join_sides(sides: Sequence[Effect]) -> Effect:
+    """Take the lower ends of the intervals from the first effect, and the upper ends from the last."""
+    lower, upper = sides[0], sides[-1]
+    return lower._replace(
+        difference=Interval(lower.difference.low, upper.difference.high),
+        change=Interval(lower.change.low, upper.change.high),
+        tails=_join_tails([lower.tails, upper.tails]),
+    )
+
+
+def _join_tails(sides: Sequence[Tails]) -> Tails:
+    """An increase is significant when the lower end is above 0, and a decrease when the upper end is below 0."""
+    return Tails(less=sides[-1].less, greater=sides[0].greater)
 
 
 def _resampled_t(old: Floats, new: Floats, resamples: Resamples) -> Floats:
@@ -138,24 +184,33 @@ def _resampled_t(old: Floats, new: Floats, resamples: Resamples) -> Floats:
     return np.where(spread > ROUNDING, t, 0)
 
 
-def with_two_more_tasks(values: Floats, units: Units, added: tuple[float, float]) -> tuple[Floats, Units, Ints]:
-    """The values with two more in each cell, their units, and the degrees of freedom that they have.
+def _rate_tails(differences: Floats, units: Units, noise: tuple[Noise, Noise]) -> Tails:
+    """Paired t on the tasks' differences in rate, with two small-sample adjustments.
 
-    Tasks mostly agree on pass or fail, so a few of them often show no spread at all. The added pair keeps the
-    interval honest then (Bonett and Price 2012). It says nothing of clusters, so there it adds no freedom.
+    Most tasks always pass or always fail, so a few tasks often show too little spread. Two tasks are therefore added,
+    with differences of +1 / sqrt(r) and -1 / sqrt(r), where r is the number of repeats in the arm with fewer. Repeats
+    cannot reveal a task that was never sampled, so the sum of squares is also at least 1, as if one task had gone from
+    always passing to always failing.
     """
-    cells = len(units.counts)
-    padded = np.insert(values, np.repeat(np.cumsum(units.sizes), 2), np.tile(added, cells))
-    members = np.insert(units.members, np.repeat(np.cumsum(units.counts), 2), 1)
-    freedom = np.where((units.counts > 1) & (units.counts == units.sizes), units.counts + 1, units.counts - 1)
-    return padded, Units(members, units.counts + 2), freedom
+    added = np.sqrt(np.maximum(noise[0].share, noise[1].share))
+    differences = _append_two(differences, units, added, -added)
+    units, freedom = _units_with_two_more_tasks(units)
+    variance = np.maximum(units.variance(differences), 1 / (units.sizes * (units.sizes - 1)))
+    return student_tails(*without_rounding(units.mean(differences), variance, scale=1.0), freedom, units.counts)
 
 
-def paired_tails(differences: Floats, units: Units, noise: tuple[Noise, Noise] | None, scale: float) -> Tails:
-    """The test alone, from each task's difference, for values of about this size. Rates are given no `noise`."""
-    if noise is None:
-        differences, units, freedom = with_two_more_tasks(differences, units, (1, -1))
-        variance = units.variance(differences)
-    else:
-        freedom, variance = units.counts - 1, floored(units.variance(differences), *noise, units.sizes, units.counts)
-    return student_tails(*without_rounding(units.mean(differences), variance, scale), freedom)
+def _append_two(values: Floats, units: Units, first: Floats | float, second: Floats | float) -> Floats:
+    """Add two values at the end of each cell."""
+    added = np.empty((len(units.counts), 2))
+    added[:, 0], added[:, 1] = first, second
+    return np.insert(values, np.repeat(np.cumsum(units.sizes), 2), added.ravel())
+
+
+def _units_with_two_more_tasks(units: Units) -> tuple[Units, Floats]:
+    """The units for the values of `_append_two`, and their degrees of freedom.
+
+    The added tasks say nothing about clusters, so they add no degrees of freedom to a cell that has clusters.
+    """
+    members: Ints = np.insert(units.members, np.repeat(np.cumsum(units.counts), 2), 1)
+    is_unclustered = (units.counts > 1) & (units.counts == units.sizes)
+    return Units(members, units.counts + 2), units.freedom + 2 * is_unclustered

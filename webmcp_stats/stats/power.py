@@ -28,7 +28,11 @@ _WORTH_OF_A_RUN = 0.75
 
 
 class Power(NamedTuple):
-    """`at` takes a size for each cell and gives its power. `small` has the power at each size from 1, by cell."""
+    """A power curve for each cell.
+
+    `at` takes a size for each cell and returns the powers. `small` lists each cell's power at the sizes 1, 2, 3 and so
+    on. `most` is the largest size to consider.
+    """
 
     at: Callable[[Ints], Floats]
     small: Floats
@@ -36,7 +40,7 @@ class Power(NamedTuple):
 
     @classmethod
     def joined(cls, small: Floats, large: Callable[[Ints], Floats], most: int) -> "Power":
-        """From a table for the first sizes, and a function that rises steadily for the rest."""
+        """Build a curve from a table for the smallest sizes and an increasing function for the rest."""
 
         def at(sizes: Ints) -> Floats:
             listed = small.shape[1]
@@ -48,7 +52,7 @@ class Power(NamedTuple):
         return cls(at, small, most)
 
     def size_needed(self, power: float) -> Floats:
-        """The least size at which each cell reaches this power, or NaN if it is past the most."""
+        """The smallest size at which each cell reaches this power, or NaN if that exceeds `most`."""
         is_reached = self.small >= power
         too_few, enough = np.full(len(self.small), self.small.shape[1]), np.full(len(self.small), self.most + 1)
         while (is_open := enough - too_few > 1).any():
@@ -132,18 +136,29 @@ def _fisher_p() -> Floats:
     return p
 
 
-def paired_power(difference: Floats, variance: Floats, pilot_tasks: Ints, tail: float, is_rate: bool) -> Power:
-    """Paired t's power by tasks, where the tasks' differences have this mean and, in the pilot, this variance."""
+def paired_power(
+    difference: Floats, variance: Floats, pilot_tasks: Ints, tail: float, rate_repeats: Floats | None = None
+) -> Power:
+    """Paired t's power by tasks, where the tasks' differences have this mean and, in the pilot, this variance.
+
+    For a rate, pass the runs of a task in each arm as `rate_repeats`, since the test's adjustments depend on them.
+    """
     from scipy.special import stdtrit
 
     sds = np.sqrt(np.maximum(variance, 1e-30))[:, None] / _sd_ratios(pilot_tasks - 1)
 
     def large(tasks: Ints) -> Floats:
-        count, added = tasks[:, None], 2 * is_rate  # a rate's test adds two tasks, which differ by 1 and by -1
-        critical = -stdtrit(count - 1 + added, tail) * np.sqrt(1 + added / (count * sds**2))
+        count = tasks[:, None]
+        freedom, inflation = count - 1, np.ones_like(sds)
+        if rate_repeats is not None:
+            squares = count * sds**2
+            freedom, inflation = count + 1, np.maximum(squares + 2 / rate_repeats[:, None], 1) / squares
+        critical = -stdtrit(freedom, tail)
         # Dividing by this allows for the test's own error in the standard deviation.
-        spread = np.sqrt(1 + stdtrit(count - 1 + added, tail) ** 2 / (2 * (count - 1 + added)))
-        return _mean_power((np.abs(difference)[:, None] * np.sqrt(count) / sds - critical) / spread)
+        spread = np.sqrt(1 + critical**2 / (2 * freedom))
+        return _mean_power(
+            (np.abs(difference)[:, None] * np.sqrt(count) / sds - critical * np.sqrt(inflation)) / spread
+        )
 
     return Power.joined(np.where(np.isnan(variance), np.nan, 0)[:, None], large, MOST_TASKS)
 

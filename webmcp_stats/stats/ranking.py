@@ -14,7 +14,7 @@ from webmcp_stats.stats.units import Units
 
 
 class PairTests(NamedTuple):
-    """For each pair of arms, in the order of `every_pair`: the second less the first, the test, and the tasks used.
+    """The difference (second minus first), test and number of tasks for each pair, in the order of `every_pair`.
 
     `is_partial` says whether any pair left out a task or a stratum that only one of its arms has.
     """
@@ -38,11 +38,13 @@ def every_pair(arms: int) -> tuple[Ints, Ints]:
     return first, second
 
 
-def compare_pairs(by_task: Floats, by_stratum: Floats | None, unit_of_task: Ints, noise: Noise | None) -> PairTests:
+def compare_pairs(
+    by_task: Floats, by_stratum: Floats | None, unit_of_task: Ints, noise: Noise, is_rate: bool
+) -> PairTests:
     """The paired test of each pair of arms, on the tasks that both ran, and on the strata too if they share any.
 
-    The values are indexed by arm, task and then stratum, and are NaN where an arm has no runs. `noise` is each
-    arm's, or None for rates.
+    The values are indexed by arm, task and then stratum, and are NaN where an arm has no runs. `noise` has an
+    entry for each arm.
     """
     first, second = every_pair(len(by_task))
     cluster_starts, scale = starts_of_groups(unit_of_task), float(np.nanmean(np.abs(by_task)))
@@ -63,8 +65,8 @@ def compare_pairs(by_task: Floats, by_stratum: Floats | None, unit_of_task: Ints
         if len(cluster_starts) < len(unit_of_task):
             members = np.add.reduceat(is_shared, cluster_starts, axis=1, dtype=np.intp)
         units, shared = Units(members[members > 0].astype(np.intp), (members > 0).sum(axis=1)), differences[is_shared]
-        of_pairs = noise and (noise.take(first[pairs]), noise.take(second[pairs]))
-        less[pairs], greater[pairs] = paired_tails(shared, units, of_pairs, scale)
+        of_pairs = noise.take(first[pairs]), noise.take(second[pairs])
+        less[pairs], greater[pairs] = paired_tails(shared, units, of_pairs, scale, is_rate)
         difference[pairs], tasks[pairs] = units.mean(shared), units.sizes
     difference[np.abs(difference) <= ROUNDING * scale] = 0
     return PairTests(difference, Tails(less, greater), tasks, is_partial)
@@ -75,9 +77,11 @@ def _mean_of_known(values: Floats) -> Floats:
 
 
 def ranks(tests: PairTests, estimates: Floats, is_high_best: bool, alpha: float) -> Ranks:
-    """An arm's best rank is 1 plus the arms that beat it, by Holm's method over all pairs, and likewise its worst.
+    """Each arm's rank, with the range of ranks that the tests allow after Holm's correction over all pairs.
 
-    Its rank counts the arms that did better on the tasks that they share, or by their estimates if they share none.
+    The best rank is 1 plus the number of arms that are significantly better, and the worst follows from those that are
+    significantly worse. The rank itself counts the arms that did better on shared tasks. Two arms that share no task
+    are ordered by their estimates.
     """
     arms, (first, second) = len(estimates), every_pair(len(estimates))
     is_separate = adjust(tests.tails.p("two-sided"), "holm") <= alpha * (1 + ROUNDING)

@@ -26,7 +26,7 @@ class TaskRates:
 
     @cached_property
     def rate(self) -> Floats:
-        """Where it equals the passes over the trials, it is that fraction to the last digit."""
+        """The mean of the tasks' rates. If that equals passes / trials, the fraction is used, to avoid rounding."""
         mean, tasks = self.units.mean(self.values), self.units.sizes
         fraction = divide(segment_sums(np.rint(self.values * self.trials), tasks), segment_sums(self.trials, tasks))
         return np.where(np.abs(fraction - mean) <= ROUNDING * mean, fraction, mean)
@@ -44,8 +44,8 @@ class TaskRates:
     def _effective_trials(self) -> Floats:
         """How many independent trials each cell is worth: between its tasks and its runs.
 
-        Repeats count for more the more of the variance lies within tasks. That share is estimated with two extra
-        tasks, one always passed and one never, so that a few tasks that happen to agree do not claim too much.
+        Repeats are worth more when more of the variance lies within tasks. That share is estimated with two extra
+        tasks, one that always passes and one that never does, because a few tasks can agree by chance.
         """
         tasks = self.units.sizes
         within = segment_sums(self.values * (1 - self.values), tasks)
@@ -58,7 +58,7 @@ class TaskRates:
         """The design effect, with Korn and Graubard's allowance for having few clusters."""
         units = self.units
         design_effect = divide(units.variance(self.values), Units.one_per_value(units.sizes).variance(self.values))
-        cost = np.fmax(design_effect, 1) * (critical_t(units.counts - 1, confidence) / z) ** 2
+        cost = np.fmax(design_effect, 1) * (critical_t(units.freedom, confidence) / z) ** 2
         return np.where(units.counts < units.sizes, cost, 1)
 
 
@@ -97,7 +97,7 @@ def ratio_interval(
 
 
 def _task_correlation(baseline: TaskRates, treatment: TaskRates) -> Floats:
-    """Between the arms' per-task rates, shrunk as if two more tasks had gone opposite ways."""
+    """The correlation of the arms' per-task rates, shrunk as if two more tasks had changed in opposite directions."""
     tasks = baseline.units.sizes
     old, new = (each.values - np.repeat(each.rate, tasks) for each in (baseline, treatment))
     together = np.maximum(segment_sums(old * new, tasks) - 0.5, 0)
@@ -105,9 +105,9 @@ def _task_correlation(baseline: TaskRates, treatment: TaskRates) -> Floats:
 
 
 def all_of_k(shares: TaskRates, k: int, confidence: float) -> tuple[Floats, Interval]:
-    """The chance that k attempts all go one way, from the share of each task's runs that did, with its interval.
+    """The chance that k attempts all have some outcome, with its interval. `shares` is each task's rate of it.
 
-    The estimate is unbiased: it is each task's share of the ways to draw k of its runs, of which it needs k or more.
+    The estimate is unbiased: it averages over every way to draw k of a task's runs. Each task needs at least k runs.
     """
     from scipy.special import gammaln
 

@@ -12,9 +12,9 @@ from webmcp_stats.stats.samples import Floats, Ints, divide, segment_sums, start
 class Units:
     """How an array of values divides into independent units, and the units into cells.
 
-    A unit's values are adjacent, and `members` says how many it has. A cell's units are adjacent too, and
-    `counts` says how many it has. Errors are the jackknife's, which leaves out one unit at a time. Where
-    each value is its own unit, that is the usual standard error of a mean.
+    The values of a unit are adjacent, and so are the units of a cell. `members` gives the number of values in each
+    unit, and `counts` the number of units in each cell. Standard errors come from the jackknife, which leaves out one
+    unit at a time. If each value is its own unit, the result is the usual standard error of a mean.
     """
 
     members: Ints
@@ -26,7 +26,7 @@ class Units:
 
     @classmethod
     def from_labels(cls, cell: Ints, label: Ints, cells: int) -> "Units":
-        """From each value's cell and unit, where the values are sorted by both."""
+        """Group the values by their cell and their unit's label. The values must be sorted by both."""
         starts = starts_of_groups(cell, label)
         return cls(np.diff(starts, append=len(cell)), np.bincount(cell[starts], minlength=cells))
 
@@ -34,6 +34,31 @@ class Units:
     def sizes(self) -> Ints:
         """How many values each cell has."""
         return segment_sums(self.members, self.counts).astype(np.intp)
+
+    @cached_property
+    def freedom(self) -> Floats:
+        """The degrees of freedom of each cell's variance. With units of equal size, this is their number minus 1.
+
+        Large units dominate the variance, so unequal units have fewer. The figure is Satterthwaite's tr(B)² / tr(B²)
+        for unit means of equal variance, where B = AAᵀ and A maps the unit means to their influences.
+        """
+        if len(self.members) == self.sizes.sum():
+            return self.counts - 1.0
+
+        def total(of_units: Floats) -> Floats:
+            return segment_sums(of_units, self.counts)
+
+        # B[g, h] = sqrt(weight[g] * weight[h]) * ((g == h) + offset[g] + offset[h]), so the traces need no matrix.
+        share = self.members / np.repeat(self.sizes, self.counts)
+        weight, offset = (self.members / self._values_left) ** 2, np.repeat(total(share**2), self.counts) / 2 - share
+        trace = total(weight * (1 + 2 * offset))
+        trace_of_square = (
+            total(weight**2 * (1 + 4 * offset))
+            + 2 * total(weight) * total(weight * offset**2)
+            + 2 * total(weight * offset) ** 2
+        )
+        # Rounding error must not move the result outside its exact bounds.
+        return np.minimum(np.fmax(divide(trace**2, trace_of_square), 1), self.counts - 1)
 
     def totals(self, values: Floats) -> Floats:
         """Each unit's sum."""
@@ -54,7 +79,7 @@ class Units:
         return left
 
     def covariance(self, influence: Floats, other_influence: Floats) -> Floats:
-        """Of the two means that have these influences. It is NaN for a cell with fewer than two units."""
+        """The covariance of the two means that have these influences, or NaN for a cell with fewer than two units."""
         products = segment_sums(influence * other_influence, self.counts)
         return np.where(self.counts > 1, products * divide(self.counts - 1, self.counts), np.nan)
 
@@ -65,7 +90,7 @@ class Units:
 
 
 def critical_t(freedom: Floats | Ints, confidence: float) -> Floats:
-    """How many standard errors Student's interval reaches to each side. It is NaN with no degrees of freedom."""
+    """The two-sided critical value of Student's t, or NaN where there are no degrees of freedom."""
     from scipy.special import stdtrit
 
     distinct, position = np.unique(freedom, return_inverse=True)

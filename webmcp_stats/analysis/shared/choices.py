@@ -44,4 +44,5 @@ class Choices:
             raise OptionError(f"The {self.test} test cannot be used with {option}. Leave `test` at its default.")
 
     def contrast(self, selected: Selected) -> Contrast:
-        return Contrast(selected.arms, self.statistic, selected.is_binary, selected.takes_logs, self.test, self.how)
+        measured = selected.measured
+        return Contrast(selected.arms, self.statistic, measured.is_binary, measured.takes_logs, self.test, self.how)

@@ -31,6 +31,7 @@ def cell_columns(selected: Selected, contrast: Contrast, choices: Choices) -> Co
         "n_treatment": treatment.sizes,
         "n_excluded": runs.cells.tally(~selected.kept),
         "n_unpaired": runs.cells.tally(selected.unpaired),
+        **_count_by_arm("n_lost", runs, selected.measured.lost & ~selected.measured.kept),
         **_count_by_arm("n_limited", runs, runs.is_limited & selected.kept),
         **_count_by_arm("n_disrupted", runs, disrupted(runs.frame) & selected.kept),
         "tasks": np.where(selected.by_stratum, 1, contrast.tasks),
@@ -88,8 +89,9 @@ def verdicts(contrast: Contrast, margin: float | None) -> NDArray[np.object_]:
     change, (baseline, treatment) = relative_change(effect.baseline, effect.treatment), contrast.samples
     is_unsound = ~np.isfinite(change) | (np.minimum(baseline.sizes, treatment.sizes) < _FEWEST_RUNS_FOR_A_VERDICT)
     is_unsound |= contrast.breaks_rank_test | (contrast.mixes_tasks_unevenly & (change * contrast.rank_biserial <= 0))
-    is_within = np.all([np.abs(end) <= edge for end in (*effect.change, *contrast.mean_effect.change)], axis=0)
-    cases = [is_unsound, is_within, effect.change.low > edge, effect.change.high < -edge]
+    interval, mean_interval = contrast.changes_for_verdicts
+    is_within = np.all([np.abs(end) <= edge for end in (*interval, *mean_interval)], axis=0)
+    cases = [is_unsound, is_within, interval.low > edge, interval.high < -edge]
     return np.select(cases, ["inconclusive", "within", "higher", "lower"], "inconclusive").astype(object)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from webmcp_stats.analysis.shared.fields import change_column, changes_from_zero
+from webmcp_stats.analysis.shared.fields import change_column, changes_from_zero, has_any
+from webmcp_stats.analysis.shared.lost_runs import assumed_value
 from webmcp_stats.analysis.shared.sentences import (
     MOST_FINDINGS,
     amount,
@@ -46,11 +47,13 @@ _METHODS = {
     ],
     ("paired-t", "mean"): [
         _PAIRED,
-        "A score, or a metric with values of 0 or less, got a paired t test on the task means and Fieller's interval.",
+        "Scores, and metrics with negative values or many zeros, were compared by a paired t test on the task means, "
+        "with Fieller's interval for the change.",
     ],
     ("paired-t", "rate"): [
         _PAIRED,
-        "Rates over several tasks got a paired t test and interval, with Bonett and Price's two added tasks.",
+        "Rates were compared by a paired t test on the per-task rates, with a small-sample adjustment.",
+        "The interval was Bonett and Price's, and was cut at 0 where the test was significant.",
     ],
     ("bootstrap-t", "mean"): [
         _PAIRED,
@@ -78,7 +81,7 @@ def methods(result: pd.DataFrame) -> Iterator[str]:
         yield f"Past {MOST_EXACT_RUNS:,} runs with over two distinct values, the test was the normal approximation."
     is_paired = result["test_name"].isin(["paired-t", "bootstrap-t"]) & (result["statistic"] != "rate")
     if (is_paired & (result["n_baseline"] != result["n_treatment"])).any():
-        yield "Where very uneven repeats hid the noise of the runs, the standard error was raised to what it implied."
+        yield "Where the arms had very different numbers of repeats, the standard error allowed for skewed runs."
     if (result["n_unpaired"] > 0).any():
         yield "Runs whose task or model the other arm lacked were left out."
     yield from shared_methods(result)
@@ -140,6 +143,24 @@ def what_changed(row: pd.DataFrame, labels: Labels) -> str:
     return f"{treatment} changed {what} by {size}, from {old} in {baseline} to {new}"
 
 
+def lost_runs_caveat(rows: pd.DataFrame, labels: Labels) -> str:
+    """A sentence to append to a finding if its conclusion depends on lost runs, or else an empty string.
+
+    The rows must all be of one metric and one pair of arms.
+    """
+    if not has_any(rows, "depends_on_lost_runs"):
+        return ""
+    fragile = rows[rows["depends_on_lost_runs"].astype(bool)]
+    first = fragile.iloc[0]
+    baseline, treatment = label(first["baseline"], labels), label(first["treatment"], labels)
+    where = f" for {some_of(cell_names(fragile, by_of(rows), labels))}" if len(rows) > 1 else ""
+    old, new = (int(fragile[f"n_lost_{arm}"].sum()) for arm in ("baseline", "treatment"))
+    return (
+        f" However, {treatment} lost {counted(new, 'run')} to errors{where} and {baseline} lost {old or 'none'}, "
+        f"and the conclusion changes if each lost run is counted as {assumed_value(first['metric'])}."
+    )
+
+
 def _one_row(row: pd.DataFrame, labels: Labels) -> Finding:
     first, cell = row.iloc[0], cell_names(row, by_of(row), labels)[0]
     where = f"For {cell}" if by_of(row) else "Over all runs"
@@ -152,7 +173,8 @@ def _one_row(row: pd.DataFrame, labels: Labels) -> Finding:
         outcome = f"is undecided, as these runs are too few for any change to be significant{at_alpha(row)}"
     outcome = "could not be tested" if pd.isna(first["p"]) else outcome
     flat = f", and it lies within the margin of ±{level(first['margin'])}" if first["verdict"] == "within" else ""
-    return Finding(f"{where}, {what_changed(row, labels)}. That change {outcome}{flat}.", row.index.tolist())
+    text = f"{where}, {what_changed(row, labels)}. That change {outcome}{flat}."
+    return Finding(text + lost_runs_caveat(row, labels), row.index.tolist())
 
 
 def _arms(rows: pd.DataFrame, labels: Labels) -> str:
@@ -188,7 +210,7 @@ def _outcomes(rows: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         text += f"{level(first['margin'])} against {baseline}."
     else:
         text = f"In none of the {total} is the difference in {name} between {treatment} and {baseline} {significant}."
-    yield Finding(text, changed.index.tolist() or rows.index.tolist())
+    yield Finding(text + lost_runs_caveat(rows, labels), changed.index.tolist() or rows.index.tolist())
 
     if is_flat.any():
         text = f"{_cells_are(is_flat.sum())} flat in {name}, with the whole interval within "

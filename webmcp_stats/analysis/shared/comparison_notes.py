@@ -7,7 +7,7 @@ from webmcp_stats.analysis.shared.cells import Columns, Notes, describe_kinds
 from webmcp_stats.analysis.shared.choices import Choices
 from webmcp_stats.analysis.shared.options import how_drawn
 from webmcp_stats.analysis.shared.pairing import Selected
-from webmcp_stats.analysis.shared.runs import note_few_units
+from webmcp_stats.analysis.shared.runs import note_few_units, note_zeros
 from webmcp_stats.stats.bootstrap import MOST_ENUMERATED
 from webmcp_stats.stats.contrast import Contrast
 from webmcp_stats.stats.paired import MOST_UNITS_RESAMPLED
@@ -45,8 +45,9 @@ def describe_methods(selected: Selected, contrast: Contrast, columns: Columns, c
         if test == "bootstrap-t":
             return f"paired {totals} on each {part}'s mean, {unit}{sides}"
         if test == "paired-t":
-            value = {"geometric mean": "mean log", "mean": "mean", "rate": "rate, with two added tasks"}[statistic]
-            return f"paired t on each {part}'s {value}, {unit}{sides}{of_mean}"
+            value = {"geometric mean": "mean log", "mean": "mean", "rate": "rate"}[statistic]
+            adjusted = ", with a small-sample adjustment" if is_binary else ""
+            return f"paired t on each {part}'s {value}{adjusted}, {unit}{sides}{of_mean}"
         name = f"signed-rank test on per-task {statistic}s, {unit}"
         name = name if test == "signed-rank" else "stratified Mann-Whitney test within tasks"
         medians = f"expanded percentile bootstrap of medians over tasks ({how_drawn(is_enumerated, how)})"
@@ -79,10 +80,16 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: Columns, choices
     if contrast.takes_logs:
         limited = columns["n_limited_baseline"], columns["n_limited_treatment"]
         notes.add_each(limited[0] + limited[1] > 0, _describe_caps, *limited)
+    if contrast.takes_logs and choices.statistic == "typical":
+        note_zeros(notes, columns["statistic"], contrast.arms.values, contrast.arms.labels.cell)
 
     units = contrast.task_values[0].units.counts
     note_few_units(notes, units * ~selected.by_stratum, choices.cluster)
     notes.add(units == 1, "the tasks are all in one cluster, which gives no interval and no p")
+    notes.add(
+        2 * (contrast.task_values[0].units.freedom + 1) < units,
+        "a few clusters hold most of the tasks, which makes the interval wide and the test weak",
+    )
     is_short = (units > 1) & (units < _FEW_UNITS_FOR_A_TOTAL) & contrast.takes_logs
     scope = f"{CHANGES}, mean_change" if choices.statistic == "mean" else "mean_change"
     few = f"under {_FEW_UNITS_FOR_A_TOTAL} {'clusters' if choices.cluster else 'tasks'}"
@@ -91,6 +98,10 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: Columns, choices
         contrast.breaks_rank_test,
         f"there is no p, as the {choices.test} test does not hold its level on these uneven runs, but the default does",
     )
+    if contrast.is_binary:
+        uncut = contrast.changes_for_verdicts[0]
+        is_cut = (contrast.effect.change.low > uncut.low) | (contrast.effect.change.high < uncut.high)
+        notes.add(is_cut, f"the interval ends at 0 because the test rules out a difference of 0 ({CHANGES})")
     if choices.margin is not None:
         is_inside = np.maximum(np.abs(columns["change_low"]), np.abs(columns["change_high"])) <= choices.margin
         is_mean_outside = np.maximum(-columns["mean_change_low"], columns["mean_change_high"]) > choices.margin

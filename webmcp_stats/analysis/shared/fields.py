@@ -105,6 +105,17 @@ COMPARISON = {
     ),
     "n_treatment": Field("n treatment"),
     "n_unpaired": Field("Unpaired", "An unpaired run was left out, as the other arm lacks its task or its model."),
+    "n_lost_baseline": Field(
+        "Lost baseline",
+        "Lost 4/0 means that 4 runs of the baseline and none of the treatment were left out because of errors.",
+        out_of="n_lost_treatment",
+        joint_label="Lost",
+    ),
+    "n_lost_treatment": Field("Lost treatment"),
+    "depends_on_lost_runs": Field(
+        "Depends on lost runs",
+        "One arm lost more runs to errors, and the conclusion changes if those runs are given pessimistic values.",
+    ),
     "n_limited_baseline": Field(
         "Capped baseline",
         "Capped 4/0 means that a limit, as on turns, stopped 4 runs of the baseline and none of the treatment.",

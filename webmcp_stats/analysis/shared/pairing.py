@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.analysis.shared.cached_shares import note_cached_shares
-from webmcp_stats.analysis.shared.cells import Notes
-from webmcp_stats.analysis.shared.columns import Data, Names
+from webmcp_stats.analysis.shared.cells import Notes, cell_codes
+from webmcp_stats.analysis.shared.columns import Data, Default, Names
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.options import check_arms
-from webmcp_stats.analysis.shared.runs import EVERY_ARM, Runs, find_arm
+from webmcp_stats.analysis.shared.runs import EVERY_ARM, Measured, Runs, find_arm
 from webmcp_stats.errors import OptionError
 from webmcp_stats.progress import progress
 from webmcp_stats.stats.arms import Arms, combined
@@ -32,28 +32,43 @@ class Selected(NamedTuple):
     """
 
     runs: Runs
+    measured: Measured
     arms: Arms
     kept: Bools
     unpaired: Bools
     by_stratum: Bools
-    is_binary: bool
-    takes_logs: bool
     tasks_unpaired: Ints
     notes: Notes
 
 
 def select_arms(runs: Runs, metric: str, include: Include, always_pairs_strata: bool = False) -> Selected:
+    """Choose the runs that count for a metric, and pair them."""
+    return pair_arms(runs, runs.measure(metric, include), always_pairs_strata)
+
+
+def shared_strata(runs: Runs, kept: Bools) -> tuple[Ints, dict[str, Bools]]:
+    """A code for each run's condition and model, which ignores either column in a cell whose arms share no value of it.
+
+    Also returns, for each of those columns, the cells in which the kept runs of the two arms share a value.
+    """
+    strata, is_shared = np.zeros(len(kept), np.intp), {}
+    for name, codes in runs.mixed.items():
+        arms = Arms(np.zeros(len(kept)), runs.labels, runs.arm == 1, runs.cells.size).only(kept)
+        is_shared[name] = arms.cells_with(arms.is_shared(codes[kept]))
+        strata = combined(strata, codes * is_shared[name][runs.cells.codes])
+    return strata, is_shared
+
+
+def pair_arms(runs: Runs, measured: Measured, always_pairs_strata: bool) -> Selected:
     """Pair arms 0 and 1 of each cell on task, and on model and condition where they share any."""
-    measured = runs.measure(metric, include)
     notes, counts = measured.notes, measured.kept
     arms = Arms(measured.values, runs.labels, runs.arm == 1, runs.cells.size).only(counts)
     cell, task = arms.labels.cell, arms.labels.task
-    pairing = np.zeros(len(cell), np.intp)
-    has_both_arms = arms.is_shared(pairing)
-    for name, codes in runs.mixed.items():
-        shares_any = arms.cells_with(arms.is_shared(codes[counts]))
+    has_both_arms = arms.is_shared(np.zeros(len(cell), np.intp))
+    strata, is_shared = shared_strata(runs, counts)
+    pairing = strata[counts]
+    for name, shares_any in is_shared.items():
         notes.add(arms.cells_with(has_both_arms) & ~shares_any, f"the arms differ in their {name} too")
-        pairing = combined(pairing, codes[counts] * shares_any[cell])
 
     lacks_task = has_both_arms & ~arms.is_shared(task)
     lacks_partner = has_both_arms & ~arms.is_shared(combined(task, pairing))
@@ -80,11 +95,9 @@ def select_arms(runs: Runs, metric: str, include: Include, always_pairs_strata: 
         task, unit = (np.where(stands_in, pairing, each) for each in (labels.task, labels.unit))
         paired = paired._replace(labels=labels._replace(task=task, unit=unit))
     kept = counts & ~unpaired
-    note_cached_shares(notes, runs, kept, metric)
+    note_cached_shares(notes, runs, kept, measured.metric)
     runs.note_mixing(notes, kept & ((tasks == 1) & ~by_stratum)[runs.cells.codes])
-    return Selected(
-        runs, paired, kept, unpaired, by_stratum, measured.is_binary, measured.takes_logs, tasks_unpaired, notes
-    )
+    return Selected(runs, measured, paired, kept, unpaired, by_stratum, tasks_unpaired, notes)
 
 
 class CellBatch(NamedTuple):
@@ -112,7 +125,40 @@ class Comparisons(NamedTuple):
         by: Names,
         cluster: str | None,
     ) -> "Comparisons":
-        """Some arms against one, every other arm against one, or all pairs."""
+        """Read the runs to compare some arms with a baseline, every other arm with a baseline, or all pairs.
+
+        A default `by` does not split by the model, or the condition, if that would only separate the arms.
+        """
+        comparisons = cls._read(data, baseline, treatment, metrics, on, by, cluster)
+        if isinstance(by, Default):
+            kept = [name for name in comparisons.runs.by if name != "suite" and not comparisons._separates_arms(name)]
+            if len(kept) < len(set(comparisons.runs.by) - {"suite"}):
+                return cls._read(data, baseline, treatment, metrics, on, Default(kept), cluster)
+        return comparisons
+
+    def _separates_arms(self, name: str) -> bool:
+        """Whether no pair of arms shares a value of this column, or some pair does not and each arm has only one."""
+        if name not in ("model", "condition"):
+            return False
+        runs = self.runs
+        codes = cell_codes(runs.cells.keys, [name])[runs.cells.codes]
+        has_value = np.zeros((len(runs.arm_names), codes.max(initial=0) + 1), bool)
+        has_value[runs.arm, codes] = True
+        first, second = np.array(self.pairs).T
+        shares_a_value = (has_value @ has_value.T)[first, second]
+        return bool(not shares_a_value.any() or (not shares_a_value.all() and has_value.sum(axis=1).max() == 1))
+
+    @classmethod
+    def _read(
+        cls,
+        data: Data,
+        baseline: object,
+        treatment: Treatments,
+        metrics: Sequence[str],
+        on: str,
+        by: Names,
+        cluster: str | None,
+    ) -> "Comparisons":
         if treatment is not None:
             treatments = (
                 list(treatment) if isinstance(treatment, Iterable) and not isinstance(treatment, str) else [treatment]

@@ -10,10 +10,11 @@ from webmcp_stats.analysis.shared.cells import cell_codes
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.pairing import Comparisons
 from webmcp_stats.analysis.shared.runs import Measured, Runs
-from webmcp_stats.stats.arms import TaskValues
+from webmcp_stats.stats.arms import Arms, TaskValues
 from webmcp_stats.stats.noise import Noise
 from webmcp_stats.stats.samples import Bools, Floats, Ints, divide
 from webmcp_stats.stats.units import Units
+from webmcp_stats.stats.zeros import LogScale
 
 
 class Variances(NamedTuple):
@@ -67,13 +68,15 @@ def task_variances(
     larger of that and the mean of theirs against the baseline.
     """
     cells, kept = pilot.cells, measured.kept
-    pairs = list(_pairs_of_arms(pilot, others, include))
-    is_logged = (cells.tally(kept & (measured.values <= 0)) == 0) & measured.takes_logs
-    for cell, tasks in pairs:
-        for arm in tasks:
-            is_logged[cell[arm.stratum_labels.cell[arm.runs.quantile(0) <= 0]]] = False
+    labels, pairs = pilot.labels.only(kept), list(_pairs_of_arms(pilot, others, include))
+    own_scale = LogScale.of(measured.values[kept], labels, np.zeros_like(labels.cell), cells.size)
+    scales = [LogScale.of(arms.values, arms.labels, arms.is_treated.astype(np.intp), arms.cells) for _, arms in pairs]
+    is_logged = own_scale.is_possible & measured.takes_logs
+    for (cell, _), scale in zip(pairs, scales, strict=True):
+        is_logged[cell[~scale.is_possible]] = False
 
-    own_tasks = TaskValues.of(measured.values[kept], pilot.labels.only(kept), cells.size)
+    own_values = np.where(is_logged[labels.cell], own_scale.values, measured.values[kept])
+    own_tasks = TaskValues.of(own_values, labels, cells.size)
     baseline = _Arm.of(own_tasks, is_logged)
     mean, factor = baseline.units.mean(baseline.values), np.where(is_logged, 1, 1 + change)
     of_tasks = np.maximum(baseline.spread(baseline.values) - np.nan_to_num(baseline.noise), 0)
@@ -82,8 +85,12 @@ def task_variances(
         within = (1 + factor) * baseline.noise_at_one_repeat + np.maximum(-change * factor * (mean**2 + of_tasks), 0)
 
     totals, count = np.zeros((3, cells.size)), np.zeros(cells.size)
-    for cell, tasks in pairs:
-        old, new = (_Arm.of(arm, is_logged[cell]) for arm in tasks)
+    for (cell, arms), scale in zip(pairs, scales, strict=True):
+        values = np.where(is_logged[cell[arms.labels.cell]], scale.values, arms.values)
+        old, new = (
+            _Arm.of(TaskValues.of(values[rows], arms.labels.only(rows), arms.cells), is_logged[cell])
+            for rows in (~arms.is_treated, arms.is_treated)
+        )
         spread, is_seen = old.spread(new.values - old.values), old.units.sizes > 1
         seen = spread - old.noise - new.noise, old.noise_at_one_repeat + new.noise_at_one_repeat, spread
         totals += [np.bincount(cell[is_seen], each[is_seen], cells.size) for each in seen]
@@ -95,16 +102,11 @@ def task_variances(
     return Variances(difference, np.fmax(between, seen_between), within, at_one_repeat, count > 0, models)
 
 
-def _pairs_of_arms(
-    pilot: Runs, others: Comparisons | None, include: Include
-) -> Iterator[tuple[Ints, tuple[TaskValues, TaskValues]]]:
-    """The paired tasks of the baseline and each other arm, with the pilot's cell for each of their cells."""
+def _pairs_of_arms(pilot: Runs, others: Comparisons | None, include: Include) -> Iterator[tuple[Ints, Arms]]:
+    """The paired runs of the baseline and each other arm, with the pilot's cell for each of their cells."""
     for batch in others.batches(include) if others else []:
         arms, keys = batch.selected.arms, batch.selected.runs.cells.keys
         codes = cell_codes(pd.concat([pilot.cells.keys, keys], ignore_index=True), pilot.by)
         position = np.zeros(len(codes), np.intp)  # a cell that the pilot lacks has no paired task, so it is unused
         position[codes[: pilot.cells.size]] = np.arange(pilot.cells.size)
-        arms = arms.only(arms.is_shared(arms.labels.task))
-        old, new = (arms.only(rows) for rows in (~arms.is_treated, arms.is_treated))
-        tasks = TaskValues.of(old.values, old.labels, arms.cells), TaskValues.of(new.values, new.labels, arms.cells)
-        yield position[codes[pilot.cells.size :]], tasks
+        yield position[codes[pilot.cells.size :]], arms.only(arms.is_shared(arms.labels.task))

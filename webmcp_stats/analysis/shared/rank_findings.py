@@ -32,8 +32,9 @@ def table(result: pd.DataFrame) -> list[str]:
 
 def caption(result: pd.DataFrame, labels: Labels) -> str:
     statistic, best, confidence = (constant(result, name) for name in ("statistic", "best", "confidence"))
-    order = f", {best}est first" if best else ""
-    together = f". The ranges of ranks hold together at {level(confidence)}" if confidence else ""
+    order = f", where rank 1 is the {best}est" if best else ""
+    together = f". With {level(confidence)} confidence, every arm's true rank lies in the range shown"
+    together = together if confidence else ""
     is_passed = constant(result, "metric") == "passed"
     what = "pass rate" if is_passed else statistic or "estimate"
     about = subject(result.drop(columns="metric") if is_passed else result, labels)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from webmcp_stats.analysis.shared.cells import Cells, Notes, cell_codes, find_cells
 from webmcp_stats.analysis.shared.columns import (
@@ -17,6 +18,7 @@ from webmcp_stats.analysis.shared.columns import (
     column_names,
     has_values,
     metric_values,
+    numbers,
     resolve_by,
     take,
 )
@@ -37,11 +39,14 @@ EVERY_ARM = ()
 class Measured:
     """One metric of the runs. `kept` marks those that count, and `excluded` and `notes` say why the others do not.
 
+    `lost` marks the runs that do not count because of an error.
     `takes_logs` is false for a rate and a score, which change by points where spending changes by a factor.
     """
 
+    metric: str
     values: Floats
     kept: Bools
+    lost: Bools
     excluded: dict[str, Bools]
     is_binary: bool
     takes_logs: bool
@@ -170,9 +175,9 @@ class Runs:
         notes.add(self.unassigned > 0, f"{counted(self.unassigned, 'run')} of the data excluded (no {self.on})")
         if not is_binary and metric not in TABLES["runs"] and _is_zeros_and_ones(values):
             notes.add(True, f"{metric} is only 0 or 1: as a true/false column it would be analysed as a rate")
-        return Measured(
-            values, selection.kept, selection.excluded, is_binary, not is_binary and metric != "score", notes
-        )
+        lost = errored(self.frame) & ~selection.kept & (numbers(self.frame, "replayed") != 1)
+        takes_logs = not is_binary and metric != "score"
+        return Measured(metric, values, selection.kept, lost, selection.excluded, is_binary, takes_logs, notes)
 
     def note_mixing(self, notes: Notes, rows: Bools) -> None:
         """Say which cells hold several conditions or models among these rows."""
@@ -189,6 +194,20 @@ def note_few_units(notes: Notes, units: Ints, cluster: str | None) -> None:
     noun = "tasks" if cluster is None else "clusters"
     is_few = (units > 1) & (units <= FEW_TASKS)
     notes.add_each(is_few, lambda n: f"with only {n} {noun}, little can be said of other {noun} like these", units)
+
+
+def note_zeros(notes: Notes, estimated: NDArray[np.object_], values: Floats, cell: Ints) -> None:
+    """Say how values of 0 or less were treated. Call this only if the geometric mean is the preferred statistic."""
+    counts = np.bincount(cell[values <= 0], minlength=len(estimated))
+    raised = "raised to the task's smallest positive value for the geometric mean"
+    notes.add_each(
+        (counts > 0) & (estimated == "geometric mean"), lambda n: f"{counted(n, 'value')} of 0 {raised}", counts
+    )
+    notes.add_each(
+        (counts > 0) & (estimated == "mean"),
+        lambda n: f"the mean is used instead of the geometric mean, because of {counted(n, 'value')} of 0 or less",
+        counts,
+    )
 
 
 def _is_zeros_and_ones(values: Floats) -> bool:

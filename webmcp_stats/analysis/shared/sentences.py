@@ -62,7 +62,7 @@ def shared_methods(result: pd.DataFrame) -> Iterator[str]:
     """A sentence for each of the options that the analyses share."""
     yield from (_RUNS_THAT_COUNT[include] for include in distinct(result, "include"))
     for cluster in distinct(result, "clustered_by"):
-        yield f"Tasks were clustered by {cluster}, and standard errors came from leaving out one cluster at a time."
+        yield f"Tasks were clustered by {cluster}, with jackknife errors and Satterthwaite's degrees of freedom."
     for confidence in distinct(result, "confidence"):
         yield f"Intervals were two-sided, at the {level(confidence)} level unless a table states a lower one."
     if "resamples" in result:

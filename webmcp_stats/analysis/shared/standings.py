@@ -17,6 +17,7 @@ from webmcp_stats.stats.ranking import PairTests, compare_pairs, every_pair
 from webmcp_stats.stats.rates import TaskRates
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, starts_of_groups
 from webmcp_stats.stats.tasks import Tasks, number_units
+from webmcp_stats.stats.zeros import LogScale
 
 
 @dataclass(frozen=True)
@@ -36,27 +37,45 @@ class Standings:
     how: Resampling
 
     @cached_property
-    def tasks(self) -> TaskValues:
-        """A task's value weighs equally each model that another arm ran too, as its tests do, and pools the rest."""
+    def _shared_labels(self) -> Labels:
+        """The labels in which each stratum that another arm also ran is kept apart, and the other strata are merged."""
         labels = self.labels
-        if labels.stratum.any():
-            of_entry, entry = number_units(labels.cell, labels.stratum)
-            of_cell = number_units(self.cell[labels.cell], labels.stratum)[0]
-            stratum_of_cell = np.zeros(len(entry), np.intp)
-            stratum_of_cell[of_entry] = of_cell
-            labels = labels._replace(stratum=(labels.stratum + 1) * (np.bincount(stratum_of_cell)[of_cell] > 1))
-        return TaskValues.of(self.values, labels, len(self.cell))
+        if not labels.stratum.any():
+            return labels
+        of_entry, entry = number_units(labels.cell, labels.stratum)
+        of_cell = number_units(self.cell[labels.cell], labels.stratum)[0]
+        stratum_of_cell = np.zeros(len(entry), np.intp)
+        stratum_of_cell[of_entry] = of_cell
+        return labels._replace(stratum=(labels.stratum + 1) * (np.bincount(stratum_of_cell)[of_cell] > 1))
+
+    @cached_property
+    def _log_scale(self) -> LogScale:
+        entry = self.labels.cell
+        labels = self._shared_labels._replace(cell=self.cell[entry])
+        return LogScale.of(self.values, labels, entry, int(self.cell.max(initial=-1)) + 1)
+
+    @cached_property
+    def _values(self) -> Floats:
+        """The runs' values, with rare zeros raised in the entries that are ranked by their geometric mean."""
+        if not self._is_logged.any():
+            return self.values
+        return np.where(self._is_logged[self.labels.cell], self._log_scale.values, self.values)
+
+    @cached_property
+    def tasks(self) -> TaskValues:
+        """A task's value gives equal weight to each model that another arm also ran, as the tests do."""
+        return TaskValues.of(self._values, self._shared_labels, len(self.cell))
 
     @cached_property
     def _strata(self) -> TaskValues:
-        return TaskValues.of(self.values, self.labels, len(self.cell)) if self.labels.stratum.any() else self.tasks
+        return TaskValues.of(self._values, self.labels, len(self.cell)) if self.labels.stratum.any() else self.tasks
 
     @cached_property
     def estimated(self) -> NDArray[np.object_]:
         """The name of each entry's statistic, which is the one that `compare` would use."""
         names = np.full(len(self.cell), "rate" if self.is_binary else "mean", dtype=object)
         if self.statistic == "typical" and not self.is_binary:
-            has_logs = ~np.isin(self.cell, self.cell[self.labels.cell[self.values <= 0]]) & self.takes_logs
+            has_logs = self._log_scale.is_possible[self.cell] & self.takes_logs
             names[has_logs], names[~self.is_pooled] = "geometric mean", "median"
         return names
 
@@ -103,8 +122,8 @@ class Standings:
         return self._on_test_scale(self.tasks)
 
     @cached_property
-    def _noise(self) -> Noise | None:
-        return None if self.is_binary else Noise.of(self.tasks, self._scaled_runs)
+    def _noise(self) -> Noise:
+        return Noise.of(self.tasks, self._scaled_runs)
 
     @cached_property
     def _values_to_test(self) -> list[tuple[Floats, Labels]]:
@@ -129,7 +148,7 @@ class Standings:
             stratum = np.unique(strata.stratum, return_inverse=True)[1]
             by_stratum = np.full((*by_task.shape, stratum.max() + 1), np.nan)
             by_stratum[strata.cell, np.searchsorted(names, strata.task), stratum] = stratum_values
-        return compare_pairs(by_task, by_stratum, tasks.unit[first_rows], self._noise and self._noise.take(entries))
+        return compare_pairs(by_task, by_stratum, tasks.unit[first_rows], self._noise.take(entries), self.is_binary)
 
     def _test_runs(self, entries: Ints) -> PairTests:
         first, second = (entries[side] for side in every_pair(len(entries)))

@@ -9,6 +9,7 @@ from webmcp_stats.analysis.shared.pairing import select_arms
 from webmcp_stats.analysis.shared.runs import Runs
 from webmcp_stats.stats.arms import TaskValues, combined
 from webmcp_stats.stats.tasks import Tasks
+from webmcp_stats.stats.zeros import LogScale
 
 
 def task_values(
@@ -34,6 +35,10 @@ def task_values(
     rows = np.flatnonzero(selected.kept)[is_compared]
     arms = selected.arms.only(is_compared)
     arms = arms._replace(labels=arms.labels._replace(task=runs.task[rows]))  # even where models stood in for tasks
+
+    if statistic == "geometric mean":
+        log_scale = LogScale.of(arms.values, arms.labels, arms.is_treated.astype(np.intp), arms.cells)
+        arms = arms._replace(values=log_scale.values)
 
     first_rows = rows[np.unique(combined(arms.labels.cell, arms.labels.task), return_index=True)[1]]
     table = runs.frame[[*runs.by, *runs.task_columns]].take(first_rows).reset_index(drop=True)
