@@ -6,7 +6,7 @@ work than a copy go into temporary columns, which `apply_pending` resolves for a
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -315,7 +315,7 @@ def _audio(value: Any) -> str | None:
 
 
 # The fields that show a mode with prices of its own, and how to get the mode's name from a value.
-_MODE_READERS = {
+_MODE_READERS: dict[str, Callable[[Any], str | None]] = {
     "speed": lambda value: "fast" if value == "fast" else None,
     "servicetier": _tier,
     "traffictype": _tier,
@@ -339,6 +339,7 @@ def split_iterations(usage: Record) -> tuple[Record, list[Record]]:
     if len(iterations) < 2 and all(each.get("type") == "message" for each in iterations):
         return reply, []
     fallback = next((each.get("model") for each in iterations if each.get("type") == "fallback_message"), None)
+    modes = {column: value for column, value in billing_fields(reply).items() if column.startswith(_MODE)}
     own, others = [], []
     for each in iterations:
         kind = str(each.get("type"))
@@ -349,7 +350,7 @@ def split_iterations(usage: Record) -> tuple[Record, list[Record]]:
             labels = {"role": "subagent", "agent": "declined attempt" if is_message else kind.removesuffix("_message")}
             # Whether a declined attempt is billed depends on when it was declined, which the usage does not say.
             labels |= {"billing_mode": "declined"} if is_message else {}
-            others.append(provider_counts(each) | labels | {"model": each.get("model"), "cache_is_apart": True})
+            others.append(provider_counts(each) | modes | labels | {"model": each.get("model"), "cache_is_apart": True})
     for name in ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"):
         if summed := sum(count(each, name) or 0 for each in own):
             reply[name] = max(summed, count(reply, name) or 0)

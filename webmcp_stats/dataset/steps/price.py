@@ -96,8 +96,8 @@ def _gaps(priced: pd.DataFrame, unpriced: pd.DataFrame, n_uncountable: int, unus
 
 def _counts(rows: pd.DataFrame) -> pd.DataFrame:
     """A log that says nothing of a cache is billed as if none was used."""
-    counts = rows.reindex(columns=_COUNTS).apply(pd.to_numeric, errors="coerce").astype("Float64").astype(float)
-    return counts.fillna(dict.fromkeys(_COUNTS[2:], 0))
+    counts: pd.DataFrame = rows.reindex(columns=_COUNTS).apply(pd.to_numeric, errors="coerce")
+    return counts.astype("Float64").astype(float).fillna(dict.fromkeys(_COUNTS[2:], 0))
 
 
 def _modes(rows: pd.DataFrame) -> "pd.Series[str]":
@@ -138,7 +138,7 @@ def _billed_items(runs: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     of_calls = calls.groupby("run")[optional].sum().reindex(totals.index, fill_value=0)
     totals[optional] = np.maximum(totals[optional], of_calls)
     modes = calls.groupby("run")["mode"].agg(["first", "nunique"]).reindex(totals.index)
-    run_mode = _modes(runs).replace("", pd.NA).fillna(modes["first"].where(modes["nunique"] == 1)).fillna("")
+    run_mode = _modes(runs).replace({"": pd.NA}).fillna(modes["first"].where(modes["nunique"] == 1)).fillna("")
 
     whole_calls = calls[is_whole_call]
     rest = totals - whole_calls.groupby("run")[_COUNTS].sum().reindex(totals.index, fill_value=0)

@@ -96,7 +96,8 @@ def _without_media(texts: "pd.Series[str]") -> "tuple[pd.Series[str], NDArray[np
     rows, counts = np.flatnonzero(_matches(texts, MAY_HOLD_MEDIA)), np.zeros(len(texts), np.intp)
     if len(rows):
         texts, found = texts.copy(), list(map(without_media, texts.iloc[rows]))
-        texts.iloc[rows], counts[rows] = [text for text, _ in found], [count for _, count in found]
+        texts.iloc[rows] = pd.Index([text for text, _ in found], dtype=texts.dtype)
+        counts[rows] = [count for _, count in found]
     return texts, counts
 
 
