@@ -1,4 +1,7 @@
-"""Loading and saving run files, streaming them into a store, and reading an Inspect log."""
+"""Loading run files and large tables, streaming files into a store, and reading an Inspect log.
+
+Large tables are also loaded by release 0.3.0, which comes from this repository's history, so they need a full clone.
+"""
 
 import itertools
 import json
@@ -6,21 +9,28 @@ import os
 import random
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 import webmcp_stats as ws
-from benchmarks.timing import Row, measure
+from benchmarks.timing import Row, best_time, measure
 from webmcp_stats.loading import example_folder
 
 Responses = Literal["no", "repeated", "unique"]
+
+RELEASE = "c3e1d11"
+ROOT = Path(__file__).resolve().parent.parent
+TABLE_RUNS = int(os.environ.get("TABLE_RUNS", 1_000_000))
 
 # Inspect patches zipfile on import, so it runs in a process of its own, and may live in another environment.
 INSPECT_PYTHON = os.environ.get("INSPECT_PYTHON", sys.executable)
@@ -74,12 +84,19 @@ import sys, timeit
 from inspect_ai.analysis import samples_df
 print(min(timeit.repeat(lambda: samples_df(sys.argv[1], full=True, quiet=True), number=1, repeat=2)))
 """
-# A process's peak starts at its parent's size, so a small one stands between.
-INGEST = """
-import resource, subprocess, sys
-work = "import sys, webmcp_stats as ws; ws.ingest(*sys.argv[1:])"
-subprocess.run([sys.executable, "-c", work, *sys.argv[1:]], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+# A process's peak memory starts at its parent's size, so a small process stands between.
+LAUNCH = "import subprocess, sys; subprocess.run([sys.executable, '-c', *sys.argv[1:]], check=True)"
+PEAK_MB = """
+import resource, sys, timeit, pandas as pd, webmcp_stats as ws
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+"""
+INGEST = "ws.ingest(*sys.argv[1:]); print(peak())"
+LOAD = """
+source = pd.read_pickle(sys.argv[1]) if sys.argv[1].endswith(".pickle") else sys.argv[1]
+ws.load(pd.DataFrame({"tokens": [1]}))
+before = peak()
+ws.load(source)
+print(peak() - before, min(timeit.repeat(lambda: ws.load(source), number=1, repeat=3)))
 """
 
 
@@ -154,60 +171,81 @@ def _with_workers(scratch: Path) -> Iterator[Row]:
         )
 
 
+def made_up_runs(count: int) -> pd.DataFrame:
+    """Two conditions, 500 tasks and 10 models, with as many repeats as it takes."""
+    rng, number = np.random.default_rng(0), np.arange(count)
+    labels = {
+        "condition": np.array(["baseline", "webmcp"])[number % 2],
+        "task": np.array([f"task-{each}" for each in range(500)])[number // 2 % 500],
+        "model": np.array([f"model-{each}" for each in range(10)])[number // 1000 % 10],
+        "repeat": number // 10_000 + 1,
+    }
+    counts = {"input_tokens": 90_000, "output_tokens": 3_000, "steps": 30}
+    return pd.DataFrame(labels | {name: rng.integers(1, most, count) for name, most in counts.items()}).assign(
+        passed=rng.random(count) < 0.7, cost_usd=rng.random(count).round(6), duration_s=rng.gamma(2, 9, count).round(3)
+    )
+
+
 def _home_made(scratch: Path) -> Iterator[Row]:
-    rng = random.Random(0)
-    records = [
-        {"task": f"task {number % 50}", "model": "small", "repeat": number, "passed": rng.random() < 0.7}
-        | {"tokens": rng.randrange(1, 9999), "cost_usd": rng.random(), "usage": {"cached": rng.randrange(999)}}
-        for number in range(100_000)
-    ]
-    folder, lines = scratch / "files/baseline/runs", scratch / "runs.jsonl"
-    folder.mkdir(parents=True)
-    for record in records[:10_000]:
-        (folder / f"{record['repeat']}.json").write_text(json.dumps(record), encoding="utf-8")
-    lines.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
+    runs, lines = made_up_runs(200_000), scratch / "runs.jsonl"
+    runs.to_json(lines, orient="records", lines=True)
+    peer = {"read_json": lambda: pd.read_json(lines, lines=True)}
+    yield measure("Load 200,000 runs as JSON Lines", lambda: ws.load(lines), peer)
 
-    def lines_with_pandas() -> None:
-        pd.json_normalize(list(map(json.loads, lines.read_bytes().splitlines()))).to_parquet(scratch / "runs.parquet")
+    files, tables = scratch / "files", scratch / "tables"
+    for folder in (files / "baseline/runs", files / "webmcp/runs", tables):
+        folder.mkdir(parents=True)
+    for number, record in enumerate(runs.head(10_000).to_dict("records")):
+        record["usage"] = {"cached": number % 999}
+        (files / record.pop("condition") / f"runs/{number}.json").write_text(json.dumps(record), encoding="utf-8")
+    peer = {"json + json_normalize": lambda: with_pandas(files, scratch)}
+    yield measure("Load and save 10,000 home-made run files", lambda: ws.load(files).save(scratch / "store"), peer)
 
-    for work, source, peer in (
-        ("10,000 home-made run files", scratch / "files", lambda: with_pandas(folder, scratch)),
-        ("100,000 home-made runs as JSON Lines", lines, lines_with_pandas),
+    for number in range(500):
+        runs[20 * number : 20 * number + 20].drop(columns="condition").assign(task=range(20)).to_csv(
+            tables / f"arm-{number}.csv", index=False
+        )
+    peer = {"read_csv": lambda: pd.concat(map(pd.read_csv, tables.iterdir()))}
+    yield measure("Load 500 CSVs of 20 runs", lambda: ws.load(tables), peer)
+
+
+def _large_tables(scratch: Path) -> Iterator[Row]:
+    """Each version loads in a process of its own. The peak is what the load adds to that process's resident size."""
+    subprocess.run(["git", "archive", "--output", scratch / "old.tar", RELEASE, "webmcp_stats"], cwd=ROOT, check=True)
+    with tarfile.open(scratch / "old.tar") as release:
+        release.extractall(scratch / "old", filter="data")
+    runs = made_up_runs(TABLE_RUNS)
+    runs.to_csv(scratch / "runs.csv", index=False)
+    runs.to_parquet(scratch / "runs.parquet")
+    runs.to_pickle(scratch / "runs.pickle")
+    for kind, path, read in (
+        ("CSV", scratch / "runs.csv", pd.read_csv),
+        ("Parquet file", scratch / "runs.parquet", pd.read_parquet),
+        ("DataFrame", scratch / "runs.pickle", None),
     ):
-        yield measure(
-            f"Load and save {work}",
-            lambda source=source: ws.load(source).save(scratch / "store"),
-            {"json + json_normalize": peer},
-        )
-    yield from _tables(scratch, pd.json_normalize(records))
+        (peak, seconds), (old_peak, old_seconds) = (_measured(LOAD, path, cwd=each) for each in (ROOT, scratch / "old"))
+        yield Row(f"Load a {kind} of {TABLE_RUNS:,} runs", seconds, peak, f"0.3.0, in {old_peak:,.0f} MB", old_seconds)
+        if read:
+            yield Row("the same", seconds, peak, read.__name__, best_time(partial(read, path)))
 
 
-def _tables(scratch: Path, runs: pd.DataFrame) -> Iterator[Row]:
-    for work, count, size in (("a CSV of 100,000 runs", 1, 100_000), ("1,000 CSVs of 20 runs", 1000, 20)):
-        folder = scratch / f"{count} tables"
-        folder.mkdir()
-        for number in range(count):
-            runs[number * size : (number + 1) * size].to_csv(folder / f"arm-{number}.csv", index=False)
-
-        def peer(folder: Path = folder) -> None:
-            pd.concat(map(pd.read_csv, folder.iterdir())).to_parquet(scratch / "runs.parquet")
-
-        yield measure(
-            f"Load and save {work}", lambda folder=folder: ws.load(folder).save(scratch / "store"), {"read_csv": peer}
-        )
-
-
-def _python(executable: str, script: str, *arguments: object) -> str:
+def _python(executable: str, script: str, *arguments: object, cwd: Path = ROOT) -> str:
+    """`python -c` imports the package from its working directory first."""
     command = [executable, "-c", script, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True, cwd=cwd).stdout
 
 
-def _streaming(scratch: Path, count: int) -> Iterator[Row]:
-    """As a whole process, so the peak is all its memory."""
+def _measured(script: str, *arguments: object, cwd: Path = ROOT) -> list[float]:
+    return list(map(float, _python(sys.executable, LAUNCH, PEAK_MB + script, *arguments, cwd=cwd).split()))
+
+
+def _streaming(scratch: Path) -> Iterator[Row]:
+    """Times a whole process, so the peak is all its memory."""
+    count = int(os.environ.get("INGEST_FILES", 100_000))
     write_runs(scratch / "runs", count, "unique")
     for work in (f"ingest {count:,} run files of 13 kB", "ingest them again, unchanged"):
         start = time.perf_counter()
-        peak = float(_python(sys.executable, INGEST, scratch / "runs", scratch / "store"))
+        (peak,) = _measured(INGEST, scratch / "runs", scratch / "store")
         yield Row(work, time.perf_counter() - start, peak)
 
 
@@ -222,14 +260,8 @@ def _inspect(scratch: Path) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    for responses in ("no", "repeated", "unique"):
-        with tempfile.TemporaryDirectory() as scratch:
-            yield from _load_and_save(Path(scratch), responses)
-    for rows_of in (_with_workers, _home_made):
+    parts = [partial(_load_and_save, responses=responses) for responses in get_args(Responses)]
+    in_processes = [] if sys.platform == "win32" else [_large_tables, _streaming]  # Windows has no `resource`
+    for rows_of in (*parts, _with_workers, _home_made, *in_processes, _inspect):
         with tempfile.TemporaryDirectory() as scratch:
             yield from rows_of(Path(scratch))
-    if sys.platform != "win32":  # it has no `resource` to report the peak
-        with tempfile.TemporaryDirectory() as scratch:
-            yield from _streaming(Path(scratch), int(os.environ.get("INGEST_FILES", 100_000)))
-    with tempfile.TemporaryDirectory() as scratch:
-        yield from _inspect(Path(scratch))
