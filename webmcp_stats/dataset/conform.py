@@ -58,7 +58,7 @@ def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
     `passed` is a word such as "ERROR" has no verdict, and gets that word as its error.
     """
     arrays, name, error_words = {}, "", None
-    unknown = cache(partial(pa.nulls, size))  # columns of one type share their memory
+    unknown = cache(partial(nulls, size))
     try:
         for name, column in TABLES[table].items():
             if name == "passed" and name in columns:
@@ -81,6 +81,14 @@ def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
         bad.column = name
         raise
     return pa.table(list(arrays.values()), schema=pa.schema(fields))
+
+
+def nulls(size: int, arrow_type: pa.DataType) -> pa.Array:
+    """Like `pa.nulls`, over zeros that take no memory, since the system maps them only when they are written to."""
+    if arrow_type not in ARROW_TYPES.values():
+        return pa.nulls(size, arrow_type)
+    zeros = pa.py_buffer(np.zeros(size + 1, np.int64))
+    return pa.Array.from_buffers(arrow_type, size, [zeros] * arrow_type.num_buffers, null_count=size)
 
 
 def verdicts(values: Values) -> tuple[Values, Values | None]:
@@ -353,7 +361,7 @@ def widened(table: pa.Table, schema: pa.Schema) -> pa.Table:
         return table
     present = set(table.column_names)
     arrays = [
-        _as_type(table[field.name], field.type) if field.name in present else pa.nulls(len(table), field.type)
+        _as_type(table[field.name], field.type) if field.name in present else nulls(len(table), field.type)
         for field in schema
     ]
     return pa.table(arrays, schema=schema)

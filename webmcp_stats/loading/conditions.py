@@ -25,12 +25,12 @@ def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
     """A file's path is its condition if it names none. If it names any, its folder keeps their cells apart."""
     file_of_run = np.asarray(runs[FILE])
     starts = np.flatnonzero(np.concatenate([[True], file_of_run[1:] != file_of_run[:-1]]))
-    indices, sizes = file_of_run[starts], np.diff(starts, append=len(runs))
-    named = np.add.reduceat(np.asarray(runs["condition"].is_valid()), starts, dtype=np.intp)
+    is_named = np.asarray(runs["condition"].is_valid())
+    any_named, all_named = np.logical_or.reduceat(is_named, starts), np.logical_and.reduceat(is_named, starts)
     shared = [_shared_texts(runs[name], starts) for name in _SHARED]
     conditions: list[str | None] = [None] * len(origins)
     suites = conditions.copy()
-    files = zip(indices.tolist(), (named > 0).tolist(), (named < sizes).tolist(), *shared, strict=True)
+    files = zip(file_of_run[starts].tolist(), any_named.tolist(), (~all_named).tolist(), *shared, strict=True)
     for index, names_one, lacks_one, condition, repeat, *others in files:
         origin = origins[index]
         file, source = origin.file, origin.source
@@ -56,7 +56,7 @@ def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
 
 def _shared_texts(column: Values, starts: NDArray[np.intp]) -> list[Any]:
     """Return for each file the value that all its runs have, or None. `starts` are the files' first rows."""
-    if column.null_count == len(column):
+    if column.null_count == len(column) or (len(starts) == 1 and column[0] != column[-1]):
         return [None] * len(starts)
     if len(starts) < len(column):
         equals_next = np.append(np.asarray(pc.equal(column[1:], column[:-1]).fill_null(False)), True)

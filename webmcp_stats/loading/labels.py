@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from webmcp_stats.dataset import text_bytes
 from webmcp_stats.dataset.conform import TEXT, BadValue, Values, coalesced, typed, with_column
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.tables.names import LABELS
@@ -34,9 +35,13 @@ def label_rows(tables: dict[str, pa.Table], origins: list[Origin]) -> dict[str, 
 
 def _with_plain_labels(runs: pa.Table, names: Iterable[str] = LABELS) -> pa.Table:
     for name in names:
-        if runs[name].null_count < len(runs):
+        if runs[name].null_count < len(runs) and not _is_plain(runs[name]):
             runs = with_column(runs, name, _plain(runs[name]))
     return runs
+
+
+def _is_plain(labels: Values) -> bool:
+    return not text_bytes.may_have_spaces(labels) and not pc.any(pc.equal(labels, "")).as_py()
 
 
 def _plain(labels: Values) -> Values:
@@ -84,7 +89,7 @@ def _with_ids(runs: pa.Table, origins: list[Origin], paths: Values) -> pa.Table:
     """Give each run the id from its log, or else one made of its cell and repeat, or else of its file and row."""
     file, run_id = np.asarray(runs[FILE]), runs["run_id"]
     missing = np.zeros(len(origins), bool)
-    missing[file[np.asarray(run_id.is_null())]] = True
+    missing[file if run_id.null_count == len(runs) else file[np.asarray(run_id.is_null())]] = True
     for origin, lacks_one in zip(origins, missing.tolist(), strict=True):
         origin.source.ids = NO_IDS if lacks_one else TOOL_IDS if origin.has_tool_ids else OWN_IDS
     # One file may be read under two names, and is then two sets of runs.

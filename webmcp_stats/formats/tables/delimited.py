@@ -63,10 +63,11 @@ def read_delimited(content: bytes, columns: Mapping[str, str]) -> Grid:
         raise DataError("it is empty. Remove it, or export it again.")
     blocks = np.split(np.frombuffer(content, np.uint8), range(_BLOCK_BYTES, len(content), _BLOCK_BYTES))
     limits.check_shape(sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks), len(header.names))
-    return _read_rows(content if content.endswith(b"\n") else content + b"\n", header, _BLOCK_BYTES)
+    return _read_rows(content if content.endswith(b"\n") else content + b"\n", header, is_tidy=True)
 
 
-def _read_rows(content: bytes, header: Header, block_bytes: int) -> Grid:
+def _read_rows(content: bytes, header: Header, is_tidy: bool) -> Grid:
+    """Arrow's threads cannot number an uneven row, or read one that is longer than a block. Then it reads again."""
     from pyarrow import csv as arrow_csv
 
     skipped: list[int] = []
@@ -88,19 +89,22 @@ def _read_rows(content: bytes, header: Header, block_bytes: int) -> Grid:
         cells = arrow_csv.read_csv(
             pa.BufferReader(content),
             arrow_csv.ReadOptions(
-                use_threads=False, block_size=block_bytes, skip_rows=header.last_line, column_names=names
+                use_threads=is_tidy and len(content) > _BLOCK_BYTES,
+                block_size=_BLOCK_BYTES if is_tidy else _LONGEST_ROW_BYTES,
+                skip_rows=header.last_line,
+                column_names=names,
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=on_uneven_row,
+                invalid_row_handler=None if is_tidy else on_uneven_row,
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         ).columns
     except pa.ArrowInvalid as error:
-        if block_bytes < min(len(content), _LONGEST_ROW_BYTES):  # a row may be longer than a block
-            return _read_rows(content, header, _LONGEST_ROW_BYTES)
+        if is_tidy:
+            return _read_rows(content, header, is_tidy=False)
         cells, skipped = [pa.array([], TEXT) for _ in names], []
         faults += [] if "Empty CSV" in str(error) else [f"it cannot be read as a table ({error})."]
     numbers = np.arange(header.last_line + 1, header.last_line + 1 + len(cells[0]) + len(skipped), dtype=np.int32)
