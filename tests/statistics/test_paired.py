@@ -250,12 +250,20 @@ def test_arms_with_different_models_are_paired_by_task():
     assert row.p == compared(runs, by=[]).p[0] and "differ in their model" in row.notes
 
 
+def test_an_arm_that_lacks_the_metric_is_named():
+    runs = tasks(uneven_pairs(4)).assign(passed=True)
+    with pytest.warns(ws.ResultWarning, match="no run of 'new' records tokens.*metric='passed'"):
+        ws.compare(runs.assign(tokens=runs.tokens.mask(runs.condition == "new")), "old", "new")
+
+
+@pytest.mark.filterwarnings("ignore:This design cannot reach")
 def test_the_default_cells_do_not_split_by_a_model_that_the_arms_do_not_share():
     runs = tasks(uneven_pairs(4))
     expected = compared(runs, by="task").p.tolist()
     for models in ({"old": "a", "new": "b"}, {"old": None, "new": "b"}):
         result = compared(runs.assign(model=runs.condition.map(models)))
         assert result.p.tolist() == expected and result.notes.str.contains("differ in their model").all()
+        assert not result.notes.str.contains("mixes").any()
     by_model = ws.compare(runs.assign(model=runs.condition), "old", "new", on="model")
     assert by_model.p.tolist() == expected
     assert "model" in compared(runs.assign(model="a"))

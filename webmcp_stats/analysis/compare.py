@@ -1,6 +1,7 @@
 """Compare conditions, or models, in each cell."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,14 +9,14 @@ import pandas as pd
 from webmcp_stats.analysis.shared import comparison_findings
 from webmcp_stats.analysis.shared.cells import Columns, Notes
 from webmcp_stats.analysis.shared.choices import Choices
-from webmcp_stats.analysis.shared.columns import Data, Default, Names
+from webmcp_stats.analysis.shared.columns import Data, Default, Names, has_values
 from webmcp_stats.analysis.shared.family import Family
 from webmcp_stats.analysis.shared.fields import COMPARISON, change_column, has_any, interruption_columns
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.lost_runs import check_lost_runs
 from webmcp_stats.analysis.shared.options import metric_names, resampling
 from webmcp_stats.analysis.shared.pairing import Comparisons, Treatments
-from webmcp_stats.analysis.shared.runs import Runs
+from webmcp_stats.analysis.shared.runs import FEW_TASKS, Runs
 from webmcp_stats.errors import warn
 from webmcp_stats.render.declaration import Analysis
 from webmcp_stats.render.fields import constant
@@ -24,6 +25,7 @@ from webmcp_stats.stats.contrast import PooledTest, Statistic
 from webmcp_stats.stats.corrections import Correction
 from webmcp_stats.stats.ranks import Alternative
 from webmcp_stats.stats.samples import Floats
+from webmcp_stats.wording import listed, some_of
 
 BY = Default(("task", "model"))
 
@@ -144,7 +146,7 @@ def compare(
     family = Family.of(comparisons.batches(include), choices, keeps_contrasts=correction == "discrete-holm")
     columns, best_p = family.corrected(choices)
     columns |= check_lost_runs(family, comparisons.batches(include), columns, choices)
-    _warn_if_futile(columns, best_p, comparisons.runs, choices)
+    _warn_if_futile(columns, best_p, comparisons, choices)
     return family.table(columns | _family_columns(family, choices), choices)
 
 
@@ -158,12 +160,12 @@ def _family_columns(family: Family, choices: Choices) -> Columns:
     return {"family_id": f"family-{digest.hexdigest()[:8]}", "family_size": np.count_nonzero(~np.isnan(p))}
 
 
-def _warn_if_futile(columns: Columns, best_p: Floats, runs: Runs, choices: Choices) -> None:
-    is_tested = ~np.isnan(columns["p"])
+def _warn_if_futile(columns: Columns, best_p: Floats, comparisons: Comparisons, choices: Choices) -> None:
+    runs, is_tested = comparisons.runs, ~np.isnan(columns["p"])
+    pooled_by = [name for name in runs.by if name not in ("task", "suite")]
     if not is_tested.any():
-        message = _why_untested(columns, runs)
+        message = _why_untested(columns, runs, comparisons.metrics)
     elif (np.maximum(columns["n_baseline"], columns["n_treatment"])[is_tested] == 1).all():
-        pooled_by = [name for name in runs.by if name not in ("task", "suite")]
         advice = f"pair the tasks with by={pooled_by!r}, or repeat each run" if "task" in runs.by else "repeat each run"
         notes = Notes.after(columns["notes"])
         notes.add(is_tested, f"one run per arm: {advice}")
@@ -174,14 +176,21 @@ def _warn_if_futile(columns: Columns, best_p: Floats, runs: Runs, choices: Choic
             f"This design cannot reach significance{choices.under}: the smallest possible p is "
             f"{np.nanmin(best_p):.2g}, and alpha is {choices.alpha:g}. `plan` says how many runs it takes."
         )
+        if "task" in runs.by and runs.cells.keys["task"].nunique() > FEW_TASKS:
+            message += f" To test all the tasks together, pass by={pooled_by!r}."
     else:
         return
     warn(message)
 
 
-def _why_untested(columns: Columns, runs: Runs) -> str:
+def _why_untested(columns: Columns, runs: Runs, metrics: Sequence[str]) -> str:
     if (columns["tasks"] > 0).any():
         return "No cell could be tested. The `notes` column says why."
+    has_value = runs.frame[list(metrics)].notna().any(axis=1).to_numpy()
+    if lacking := [repr(name) for arm, name in enumerate(runs.arm_names) if not has_value[runs.arm == arm].any()]:
+        example = ", such as metric='passed'" if "passed" not in metrics and has_values(runs.frame, "passed") else ""
+        cause = f"no run of {some_of(lacking)} records {listed(metrics)}"
+        return f"Nothing was tested, because {cause}. Choose another metric{example}."
     if "model" in runs.by and runs.frame["model"].nunique() > 1:
         others = [name for name in runs.by if name != "model"]
         return f"No cell has runs of both arms. If the arms ran different models, compare them with by={others!r}."

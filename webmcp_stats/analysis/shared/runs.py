@@ -180,10 +180,11 @@ class Runs:
         return Measured(metric, values, selection.kept, lost, selection.excluded, is_binary, takes_logs, notes)
 
     def note_mixing(self, notes: Notes, rows: Bools) -> None:
-        """Say which cells hold several conditions or models among these rows."""
+        """Say which cells have an arm that holds several conditions or models among these rows."""
         for name, codes in self.mixed.items():
             distinct = self.count_distinct(codes, rows)
-            notes.add_each(distinct > 1, lambda n, what=name: f"mixes {counted(n, what)}", distinct)
+            is_mixed = self.count_distinct(combined(self.arm, codes), rows) > self.count_distinct(self.arm, rows)
+            notes.add_each(is_mixed, lambda n, what=name: f"mixes {counted(n, what)}", distinct)
 
     def count_distinct(self, codes: Ints, rows: Bools) -> Ints:
         """How many different codes each cell has among these rows."""
@@ -199,6 +200,8 @@ def note_few_units(notes: Notes, units: Ints, cluster: str | None) -> None:
 def note_zeros(notes: Notes, estimated: NDArray[np.object_], values: Floats, cell: Ints) -> None:
     """Say how values of 0 or less were treated. Call this only if the geometric mean is the preferred statistic."""
     counts = np.bincount(cell[values <= 0], minlength=len(estimated))
+    if not counts.any():
+        return
     raised = "raised to the task's smallest positive value for the geometric mean"
     notes.add_each(
         (counts > 0) & (estimated == "geometric mean"), lambda n: f"{counted(n, 'value')} of 0 {raised}", counts
