@@ -27,7 +27,7 @@ class Removed:
         return Removed(self.run_ids | other.run_ids, self.conditions | other.conditions)
 
     def covers(self, keys: pa.Table) -> pa.ChunkedArray:
-        """Which rows are removed. A row follows its run, or its condition if it has no run."""
+        """Mark the removed rows. A row is removed with its run or, if it has no run, with its condition."""
 
         def is_among(column: str, values: frozenset[str]) -> pa.ChunkedArray:
             return pc.is_in(keys[column].cast(pa.large_string()), pa.array(list(values), pa.large_string()))
@@ -53,7 +53,7 @@ def _without(removed: Removed, table: str, rows: pa.Table) -> pa.Table:
 
 @dataclass(frozen=True)
 class Backing:
-    """Arrow tables that never change. Those that are not in `tables` are read from `store`, less what is `removed`."""
+    """Immutable Arrow tables. Any that are not in `tables` are read from `store`, without the `removed` rows."""
 
     tables: Mapping[str, pa.Table]
     store: Store | None = None

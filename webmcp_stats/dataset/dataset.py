@@ -164,7 +164,7 @@ class Dataset(Tables):
             True for each run to keep, such as ``data.runs["tokens"] < 50_000``.
         **conditions
             For each column of `runs`, a value, a list of values, None for unknown, or a dict of the bounds
-            ``above``, ``at_least``, ``below``, ``at_most`` and ``within`` (of zero). An unknown value keeps to no
+            ``above``, ``at_least``, ``below``, ``at_most`` and ``within`` (of zero). An unknown value satisfies no
             bound. A label that does not occur is an error.
 
         Returns
@@ -190,8 +190,10 @@ class Dataset(Tables):
         Parameters
         ----------
         prices : dict, optional
-            For each model, US dollars per million ``input``, ``output``, ``cache_read`` and ``cache_write`` tokens.
-            The last two default to the input price. These come before published prices.
+            For each model, US dollars per million ``input``, ``output``, ``cache_read`` and ``cache_write`` tokens. The
+            last two default to the input price. Calls that use them also need ``cache_write_1h``, and ``web_searches``
+            per thousand. A key such as ``"my-model (batch)"`` gives the prices of a `billing_mode`. These come before
+            published prices.
         overwrite : bool
             Also replace the costs that the runs already have, wherever a price is known.
 
@@ -237,7 +239,7 @@ class Dataset(Tables):
         return Trace(timelines(self, [str(each) for each in ((run_id,) if other is None else (run_id, other))]))
 
     def _after(self, step: Callable[..., Change], *arguments: Any) -> Self:
-        """The Dataset that a step makes. The step works on a copy, whose DataFrames it may change."""
+        """Apply a step and return the new Dataset. The step works on a copy, whose DataFrames it may change."""
         before = self._snapshot()
         change = step(Tables(before), *arguments)
         tables = {name: from_frame(name, frame) for name, frame in change.tables.items()}

@@ -1,4 +1,4 @@
-"""A Dataset on disk: a folder with one Parquet file per table, and a manifest that vouches for them."""
+"""A Dataset on disk: a folder with one Parquet file per table, and a manifest with their checksums."""
 
 import hashlib
 import json
@@ -34,7 +34,7 @@ def is_store(folder: Path) -> bool:
 
 
 class Store:
-    """Reads the store as it was when opened. It holds no file open, so the folder can be replaced."""
+    """Reads a store as it was when it was opened. No file is kept open, so the folder can be replaced."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -88,7 +88,7 @@ class Store:
 
     @contextmanager
     def _opened(self, table: str, is_read_whole: bool = False) -> Iterator[pq.ParquetFile]:
-        """A large file of which only columns are read is checked by its footer and their pages' checksums."""
+        """Open and verify a table. If only some columns of a large file are read, only their pages are verified."""
         entry = self._entries[table]
         try:
             with self._path(table).open("rb") as file:
@@ -124,7 +124,7 @@ def _digest(file: Any) -> str:
 
 
 def _footer_digest(file: Any) -> str:
-    """Parquet checksums its pages but not the footer that locates them, whose length ends the file."""
+    """Hash the footer, which Parquet's own checksums leave out. The file ends with the footer's length."""
     end = file.seek(0, os.SEEK_END)
     file.seek(max(end - 8, 0))
     file.seek(max(end - 8 - int.from_bytes(file.read(4), "little"), 0))
@@ -179,7 +179,7 @@ class Writer:
         self.entries: dict[str, dict[str, Any]] = {}
 
     def write(self, tables: Mapping[str, tuple[pa.Schema, Iterable[pa.Table]]]) -> None:
-        """Write two at a time: Arrow uses one core for each."""
+        """Write tables two at a time, since Arrow uses one core for each."""
         with ThreadPoolExecutor(2) as threads:
             list(threads.map(lambda table: self._write(table, *tables[table]), tables))
 

@@ -49,7 +49,7 @@ class _TableAttribute:
 class Tables:
     """The six tables of a Dataset. Each becomes a DataFrame only when it is asked for.
 
-    A DataFrame that was handed out may have been edited, so from then on it stands for its table. The rows of runs
+    The user may edit a DataFrame once it has been returned, so from then on it replaces its table. The rows of runs
     that the user removed from `runs` are set aside in the other tables, and come back if the runs do.
     """
 
@@ -151,12 +151,12 @@ class Tables:
             self._backing, self._set_aside = Backing({}, Store(writer.destination)), {}
 
     def _arrow(self, table: str) -> tuple[pa.Schema, Iterable[pa.Table]]:
-        """A table as it now stands, in pieces."""
+        """Return a table's schema and its current rows, in pieces."""
         snapshot = self._snapshot()
         return snapshot.schema(table), snapshot.chunks(table)
 
     def _rows_of(self, table: str, run_ids: Sequence[str]) -> list[dict[str, Any]]:
-        """The rows of some runs, without their unknown values. A store is searched one piece at a time."""
+        """Return the rows of some runs, without their unknown values. A store is searched one piece at a time."""
         if table in self._frames:
             frame = self._current_frame(table)
             pieces: Iterable[pa.Table] = [from_frame(table, frame[_run_ids(frame).astype("string").isin(run_ids)])]
@@ -167,20 +167,20 @@ class Tables:
         return [{name: value for name, value in row.items() if value is not None} for row in rows]
 
     def _snapshot(self, also_removed: Removed | None = None) -> Backing:
-        """Every table as it now stands. Later edits to the DataFrames do not reach it."""
+        """Return every table in its current state. Later edits to the DataFrames do not affect the result."""
         edited = {table: from_frame(table, self._current_frame(table)) for table in self._frames}
         snapshot = self._backing.replacing(edited).without(self._removed() | (also_removed or Removed()))
         return with_history(snapshot, self.history)
 
     def _removed(self) -> Removed:
-        """What the user has removed from `runs` by hand."""
+        """Find the runs and conditions that the user has removed by editing `runs`."""
         if "runs" not in self._frames:
             return Removed()
         before = to_frame(self._backing.read("runs", ["run_id", "condition"]))
         return _removed_between(before, _run_ids(self._frames["runs"]))
 
     def _current_frame(self, table: str) -> pd.DataFrame:
-        """A DataFrame that was handed out, brought into agreement with `runs`. It is the same object if it agrees."""
+        """Return the user's DataFrame without the rows of removed runs. If it has none, this is the same object."""
         frame = self._frames[table]
         if table not in DEPENDENT_TABLES or not set(key_columns(table)) & set(frame.columns):
             return frame
@@ -200,14 +200,14 @@ class Tables:
 
 
 def _run_ids(frame: pd.DataFrame) -> "pd.Series[Any]":
-    """The user may have made the ids the index, or have dropped them."""
+    """Return the run ids, which the user may have made the index or have dropped."""
     if "run_id" in frame.index.names and "run_id" not in frame:
         return pd.Series(frame.index.get_level_values("run_id"), frame.index)
     return frame["run_id"] if "run_id" in frame else pd.Series(None, frame.index, "string")
 
 
 def _removed_between(before: pd.DataFrame, ids_after: "pd.Series[Any]") -> Removed:
-    """The runs of `before` that are gone, and the conditions that went with them."""
+    """Find the runs of `before` that are gone, and the conditions that have no runs left."""
     ids_before, ids_after = before["run_id"], ids_after.astype(before["run_id"].dtype)
     if ids_before.array.equals(ids_after.array):
         return Removed()
@@ -218,7 +218,7 @@ def _removed_between(before: pd.DataFrame, ids_after: "pd.Series[Any]") -> Remov
 
 
 def removal(runs: pd.DataFrame, is_gone: Any) -> Removed:
-    """The ids and the conditions that only these runs have."""
+    """Return the ids and conditions that occur only among the runs that are gone."""
 
     def only_of_gone(values: "pd.Series[Any]") -> frozenset[str]:
         return frozenset(values[~_is_in(values, values[~is_gone])].dropna().tolist())
@@ -227,7 +227,7 @@ def removal(runs: pd.DataFrame, is_gone: Any) -> Removed:
 
 
 def _is_in(values: "pd.Series[Any]", others: "pd.Series[Any]") -> Any:
-    """`isin`, which pandas computes one value at a time for Arrow text."""
+    """Like `Series.isin`, which is slow for Arrow text because it converts one value at a time."""
     return pc.is_in(*(pa.array(each.astype("string"), pa.large_string()) for each in (values, others))).to_numpy(
         zero_copy_only=False
     )

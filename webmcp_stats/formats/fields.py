@@ -1,4 +1,4 @@
-"""Checked ways to take fields from a log's record, and to make rows of them."""
+"""Take fields from a log's record, checking their types, and flatten records into rows."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ _EMPTY: Record = {}
 
 
 def mapping(record: Record, key: str) -> Record:
-    """A field that holds an object. One that is missing or null is empty."""
+    """Return a field that must hold an object. A missing or null field gives an empty one."""
     value = record.get(key)
     if value is None:
         return {}
@@ -29,7 +29,7 @@ def mapping(record: Record, key: str) -> Record:
 
 
 def objects(record: Record, key: str) -> list[Record]:
-    """A field that holds a list of objects. One that is missing or null is empty."""
+    """Return a field that must hold a list of objects. A missing or null field gives an empty list."""
     value = record.get(key)
     if value is None:
         return []
@@ -39,7 +39,7 @@ def objects(record: Record, key: str) -> list[Record]:
 
 
 def count(record: Record, *keys: str) -> int | None:
-    """The first of these fields that holds a count."""
+    """Return the value of the first of these fields that holds a count."""
     for key in keys:
         value = record.get(key)
         if type(value) is int and value >= 0:
@@ -50,7 +50,7 @@ def count(record: Record, *keys: str) -> int | None:
 
 
 def parsed(record: Record, key: str, parse: Callable[[Any], Any]) -> Any:
-    """A field through one of the parsers of `spelling`."""
+    """Parse a field with one of the parsers of `spelling`, and name the field in any error."""
     value = record.get(key)
     try:
         return None if value is None else parse(value)
@@ -59,7 +59,7 @@ def parsed(record: Record, key: str, parse: Callable[[Any], Any]) -> Any:
 
 
 def seconds(record: Record, key: str) -> float | None:
-    """A field that is in milliseconds."""
+    """Convert a field from milliseconds to seconds."""
     value = record.get(key)
     milliseconds = value if type(value) is int else parsed(record, key, spelling.as_number)
     return None if milliseconds is None else milliseconds / 1000
@@ -80,7 +80,7 @@ def text_of(content: Any) -> str | None:
 
 
 def flattened(record: Record, prefix: str = "", level: int = 1) -> Record:
-    """Nested fields under dotted names. Lists, and what lies very deep, become JSON text."""
+    """Put nested fields under dotted names. Lists and very deeply nested objects become JSON text."""
     flat = {}
     for key, value in record.items():
         if isinstance(value, _PLAIN_TYPES):
@@ -121,13 +121,13 @@ def _transposed(records: Sequence[Record]) -> dict[str, list[Any]]:
 
 
 def error_text(error: Any) -> str:
-    """An error as a log gives it, as text or as an object with a message, cut to a length that fits a table."""
+    """Return the message of a logged error, which is text or an object, cut to a length that fits a table."""
     message = error.get("message") if isinstance(error, dict) else error
     return str(message or "error")[:_LONGEST_ERROR]
 
 
 def is_share(score: float | None) -> bool:
-    """Whether a score could be on the scale from 0 to 1, on which 1 is a pass. An unknown one could."""
+    """Whether a score is unknown or on the scale from 0 to 1, on which 1 is a pass."""
     return score is None or 0 <= score <= 1
 
 

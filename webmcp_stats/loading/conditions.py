@@ -22,7 +22,7 @@ _ADVICE = "Name the parts of the path, as in 'results/{suite}/{condition}/', or 
 
 
 def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
-    """A file's path is its condition if it names none. If it names any, its folder keeps their cells apart."""
+    """Use a file's path as the condition if the file states none. Otherwise its folder may become the suite."""
     file_of_run = np.asarray(runs[FILE])
     starts = np.flatnonzero(np.concatenate([[True], file_of_run[1:] != file_of_run[:-1]]))
     is_named = np.asarray(runs["condition"].is_valid())
@@ -68,7 +68,7 @@ def _shared_texts(column: Values, starts: NDArray[np.intp]) -> list[Any]:
 
 
 def _is_an_experiment(origin: Origin) -> bool:
-    """Whether the file's folder stands for an experiment. It does not if the user has said what the path means."""
+    """Whether the file's folder names an experiment. It does not if the user has said what the path means."""
     source, named = origin.source, origin.named_labels
     if "suite" in source.mapped or "suite" in named or "condition" in named:
         return False
@@ -76,7 +76,7 @@ def _is_an_experiment(origin: Origin) -> bool:
 
 
 def _experiments_folder(file: File, is_one_run: bool, condition: str | None, labels: list[str]) -> str | None:
-    """The folders that are named neither for the file's own condition nor for its one run."""
+    """Return the folders of the path that are not named after the file's condition or its single run."""
     folders = file.folders[:-1] if is_one_run and file.stem.lower() in GENERIC_NAMES else file.folders
     if condition is not None:
         has_its_name = re.compile(rf"(?<![^\W_]){re.escape(condition)}(?![^\W_])", re.IGNORECASE).search

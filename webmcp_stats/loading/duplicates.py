@@ -1,4 +1,4 @@
-"""Count a run once where it is proved to be a copy, and ask where it only looks like one.
+"""Count a run once if it is proved to be a copy, and ask the user if it only looks like one.
 
 Throughout, a Series of pairs has the position of a copy as its index, and that of the original as its value.
 """
@@ -101,7 +101,7 @@ def find_copies(
 
 
 def _with_one_tool_id(runs: pd.DataFrame, sources: list[Source]) -> pd.Series:
-    """A tool's id names one run in the whole world."""
+    """Pair runs that have the same id from a tool, since such ids are globally unique."""
     pairs = _paired(runs["run_id"])
     if len(conflicts := pairs.index.difference(runs.index[runs.duplicated(_TOOLS_OUTCOME)])):
         copy = conflicts[0]
@@ -114,7 +114,7 @@ def _with_one_tool_id(runs: pd.DataFrame, sources: list[Source]) -> pd.Series:
 
 
 def _written_twice(runs: pd.DataFrame) -> pd.Series:
-    """Runs that come again further down their file, with one id and one time to the millisecond.
+    """Pair runs that occur again later in their file, with the same id and the same time to the millisecond.
 
     Equal rows next to each other may be tied repeats that have only their batch's id and time.
     """
@@ -126,7 +126,7 @@ def _written_twice(runs: pd.DataFrame) -> pd.Series:
 
 
 def _has_own_time(runs: pd.DataFrame) -> pd.Series:
-    """Whether a run's time is exact, and not one that it shares with different runs, as that of a batch is."""
+    """Mark the runs whose time has seconds and is not shared with different runs, as the time of a batch is."""
     times = runs["recorded_at"]
     distinct = runs.drop_duplicates(["recorded_at", *_ALIKE])["recorded_at"]
     is_exact: pd.Series = times.dt.floor("min") < times
@@ -210,7 +210,7 @@ class _Candidates:
         return proved
 
     def _renumbered(self) -> pd.Series:
-        """Runs with equal tokens, cost and duration, to which another export has given other ids or repeats."""
+        """Pair runs that have equal tokens, cost and duration, but other ids or repeats in another export."""
         runs = self._runs
         twins = self._twins(
             runs[runs["has_spending"]], ["recorded_at", "id of a tool", "stated condition", "folder of the condition"]

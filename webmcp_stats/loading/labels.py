@@ -1,4 +1,4 @@
-"""Give a batch's typed rows the labels that their files left open: a source, a condition and a run id."""
+"""Fill in the labels that a batch's files do not state: the source, the condition and the run id."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -45,7 +45,7 @@ def _is_plain(labels: Values) -> bool:
 
 
 def _plain(labels: Values) -> Values:
-    """Outer spaces and Unicode form make no difference to a label."""
+    """Strip outer spaces from labels and normalise their Unicode form."""
     distinct = pc.unique(labels)
     written = distinct.to_pylist()
     plain = [unicodedata.normalize("NFC", text or "").strip() or None for text in written]
@@ -69,7 +69,7 @@ def _with_named_parts(runs: pa.Table, origins: list[Origin]) -> pa.Table:
 
 
 def _with_conditions(rows: pa.Table, runs: pa.Table, origins: list[Origin]) -> pa.Table:
-    """A tool has the condition of its run. A row without a run gets one as a run does."""
+    """Give each tool the condition of its run. A row that has no run gets its condition from its file or path."""
     if not len(rows):
         return rows
     condition, has_no_run = runs["condition"].take(rows[RUN]), rows[RUN].is_null()

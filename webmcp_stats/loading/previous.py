@@ -33,14 +33,14 @@ _REMEMBERED = {
 
 
 def stamps_table(sources: list[Source], counts: NDArray[np.intp], recipe: bytes) -> pa.Table:
-    """What the next ingest needs to know of each file. `counts` are its rows in each table."""
+    """Make the table of what the next ingest needs to know about each file. `counts` are its rows in each table."""
     columns = {name: [getattr(source, name) for source in sources] for name in _REMEMBERED}
     schema = pa.schema(_REMEMBERED | {"counts": pa.list_(pa.int64())}, {b"recipe": recipe})
     return pa.table(columns | {"counts": counts.tolist()}, schema)
 
 
 class _Cursor:
-    """Goes once through a stored table, holding one row group at a time."""
+    """Reads a stored table once from start to end, holding one row group at a time."""
 
     def __init__(self, store: Store, table: str) -> None:
         self._chunks: Iterator[pa.Table] = store.chunks(table)
@@ -57,7 +57,7 @@ class _Cursor:
 
 
 class PreviousIngest:
-    """A store that this release wrote with the same options, and which of the files found it can still supply."""
+    """A store that this release wrote with the same options. It supplies the rows of the files that are unchanged."""
 
     def __init__(self, store: Store, found: list[Found]) -> None:
         self._sources, self._stamps = store.read("sources", list(TABLES["sources"])), store.read(STAMPS)
@@ -82,14 +82,14 @@ class PreviousIngest:
             # The cursors only go forwards, so a file that has moved up the list is read again.
             elif position > latest and is_as_read[position] and statuses[position] != ERROR:
                 self._reusable[item.path] = latest = position
-        # A column that became text for some file's sake must get its type back if that file is gone.
+        # A column that became text because of one file must get its type back if that file is gone.
         has_mixed = any(field.metadata for table in ROW_TABLES for field in store.schemas[table])
         if has_mixed and len(self._reusable) < sum(map(bool, stamps)):
             self._reusable.clear()
 
     @classmethod
     def at(cls, destination: Path, found: list[Found], recipe: bytes) -> "PreviousIngest | None":
-        """None unless a sound store is there, with this recipe."""
+        """Open the store at the destination, or return None if it is absent, damaged or made with other options."""
         with suppress(DataError):
             store = Store(destination) if is_store(destination) else None
             if store and STAMPS in store.schemas and store.schemas[STAMPS].metadata[b"recipe"] == recipe:

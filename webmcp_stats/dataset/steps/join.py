@@ -114,7 +114,7 @@ def _check_columns(runs: pd.DataFrame, rows: pd.DataFrame, on: Sequence[str], na
 def _one_row_per_key(
     rows: pd.DataFrame, keys: "pd.Series[str]", on: Sequence[str], name: str
 ) -> "tuple[pd.DataFrame, pd.Series[str]]":
-    """A row that is repeated whole says nothing new, but two different rows for one key leave a choice."""
+    """Drop rows that are exact duplicates, and refuse two different rows for one key."""
     is_first = ~pd.concat([keys, rows], axis=1).duplicated() | keys.isna()
     rows, keys = rows[is_first], keys[is_first]
     repeated = keys[keys.duplicated() & keys.notna()]
@@ -127,13 +127,13 @@ def _one_row_per_key(
 
 
 def _name(other: Tables) -> str:
-    """What messages call the joined table. Its paths are relative, so the history is the same on every machine."""
+    """Name the joined table for messages. Its paths are relative, so the history is the same on every machine."""
     paths = other.sources["path"][other.sources["status"].str.startswith("read")].tolist()
     return str(paths[0]) if len(paths) == 1 else f"the table in {counted(len(paths), 'file')}" if paths else "the table"
 
 
 def _keys(table: pd.DataFrame, on: Sequence[str]) -> "pd.Series[str]":
-    """Each row's key as one text, so that 1, 1.0 and "1" match. It is unknown if any part is."""
+    """Write each row's key as text, so that 1, 1.0 and "1" match. A key with an unknown part is unknown."""
     parts = []
     for name in on:
         text = table[name].astype("string")
@@ -142,7 +142,7 @@ def _keys(table: pd.DataFrame, on: Sequence[str]) -> "pd.Series[str]":
 
 
 def _run_keys(runs: pd.DataFrame, on: Sequence[str], row_keys: "pd.Series[str]") -> "pd.Series[str]":
-    """Where `load` lengthened an id to make it unique, the other table may have either form."""
+    """Return the runs' keys. Where `load` lengthened an id to make it unique, either form of the id matches."""
     keys = _keys(runs, on)
     if "run_id" not in on or "logged_id" not in runs:
         return keys
@@ -151,7 +151,7 @@ def _run_keys(runs: pd.DataFrame, on: Sequence[str], row_keys: "pd.Series[str]")
 
 
 def _positions(keys: "pd.Series[str]", others: "pd.Series[str]") -> NDArray[np.intp]:
-    """Where each key is among the others, or -1. An unknown key matches nothing."""
+    """Return the position of each key among the others, or -1. An unknown key matches nothing."""
     position = {key: index for index, key in enumerate(others.tolist()) if isinstance(key, str)}
     return np.array([position.get(key, -1) for key in keys.tolist()], np.intp)
 
@@ -172,7 +172,7 @@ def _check_sharing(keys: "pd.Series[str]", on: Sequence[str], added: list[str], 
 
 
 def _merged(runs: pd.DataFrame, theirs: "pd.Series[Any]", name: str) -> "pd.Series[Any]":
-    """A joined column. Where the runs have it too, it fills their unknown values and must agree with the others."""
+    """Merge a joined column into the runs. It fills their unknown values, and must agree with their known ones."""
     column = str(theirs.name)
     if column not in runs or runs[column].isna().all():
         return theirs

@@ -50,7 +50,7 @@ def may_be_a_total(place: str) -> DataError:
 
 
 def rows_that_are_no_runs(grid: Grid) -> list[int]:
-    """The rows that are proved to be totals or remarks, each with a note. Raises for a row that may be either.
+    """Return the rows that are proved to be totals or remarks, and note each. Raises if one may be a run.
 
     A task or an arm may be called "total" or "max", so a label alone proves nothing.
     """
@@ -84,7 +84,7 @@ class _Table:
         return str(next(filter(SUMMARY_LABEL.match, texts), texts[0]))
 
     def remarks(self) -> list[int]:
-        """Rows of one cell: a comment after "# ", or a sentence below an empty row at the end of the table."""
+        """Find rows of one cell: a comment after "# ", or a sentence below an empty row at the end of the table."""
         counts, numbers = self._counts, self._grid.row_numbers
         end = int(np.flatnonzero(counts > 1).max(initial=0))
         lone = {row: self.label(row) for row in np.flatnonzero(counts == 1)[-_MOST_CANDIDATES:].tolist()}
@@ -92,7 +92,7 @@ class _Table:
         return [row for row, text in lone.items() if text.startswith("# ") or (is_apart[row] and " " in text)]
 
     def check_headings(self) -> None:
-        """A row whose one cell stands above more runs, in a column of labels that repeat, and is none of them."""
+        """Refuse a row that may be a heading: a single new label above more runs, in a column whose labels repeat."""
         counts, first = self._counts, self._cells[0]
         is_full, lone = counts > 1, np.flatnonzero(self.is_run & self._filled[0] & (counts == 1))
         if len(self._cells) < 3 or not len(lone) or not is_full.any():
@@ -125,7 +125,7 @@ class _Table:
         return []
 
     def candidates(self) -> Iterator[tuple[str, list[int]]]:
-        """Each label such as "Total" with its rows, and then the last row, whose label may be in any language."""
+        """Yield each label such as "Total" with its rows, and then the last row, whose label may be in any language."""
         cells = [column.filter(~text_bytes.ends_with_digit(column)) for column in self._cells[:6]]
         worded = pc.unique(pa.concat_arrays([pc.unique(column) for column in cells]))
         found: dict[str, list[int]] = {}
@@ -139,7 +139,7 @@ class _Table:
             yield "", [len(self.is_run) - 1]
 
     def are_summaries(self, label: str, rows: list[int]) -> bool:
-        """True where that is proved of all the rows with this label. Raises where it is only likely."""
+        """Whether all the rows with this label are proved to be summaries. Raises if that is only likely."""
         others = self.is_run.copy()
         others[rows] = False
         is_word, is_by_hand = bool(_is_only_such_a_word(label)), is_typed_by_hand(label)
@@ -161,7 +161,7 @@ class _Table:
         return False
 
     def _blocks(self, row: int, others: Mask) -> Iterator[Mask]:
-        """The runs that a row might sum up: all, those above it, those since the last gap, and those of its labels."""
+        """Yield the runs that a row may sum up: all, those above, those since the last gap, those with its labels."""
         positions = np.arange(len(others))
         yield others
         if others[row:].any():
@@ -177,7 +177,7 @@ class _Table:
         return bool((~filled[:, row] & (2 * filled.sum(axis=1) > filled.shape[1])).any())
 
     def _has_nothing_of_its_own(self, row: int, label: str, others: Mask) -> bool:
-        """Beside its own label, a summary has only numbers and the labels of runs. It has no verdict such as "yes"."""
+        """Whether, like a summary, a row has only its label, numbers and the labels of runs, and no verdict."""
         own = 0
         for column in self._cells:
             text = column[row].as_py() or ""
