@@ -108,6 +108,7 @@ SIMULATION = {"id": "s", "task_id": "1", "termination_reason": "user_stop", "sta
     [
         pytest.param([{"task": "a", "usage": UNREAD}], id="own records"),
         pytest.param(session_with(UNREAD), id="Claude Code"),
+        pytest.param(result(usage=UNREAD, modelUsage={}), id="Claude Code's result"),
         pytest.param(otlp(span("a", tokens=(10, 5), attributes={"gen_ai.usage.citation_tokens": 700})), id="spans"),
         pytest.param(SIMULATION | {"messages": [{"role": "assistant", "usage": UNREAD}]}, id="tau2"),
     ],

@@ -17,7 +17,7 @@ from webmcp_stats.formats.fields import UniqueNames, error_text, mapping, parsed
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.json_text import as_utf8, numbered_lines, parse_json
 from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Run
-from webmcp_stats.formats.provider_usage import billing_fields, provider_counts, split_iterations
+from webmcp_stats.formats.provider_usage import billing_fields, provider_counts, split_iterations, unread_fields
 from webmcp_stats.formats.siblings import loaded_with
 from webmcp_stats.formats.token_counts import complete_sum, known_sum
 from webmcp_stats.formats.tool_rows import WaitingCalls, error_in, requested_call, result_fields
@@ -468,16 +468,14 @@ def _totals(results: list[Record]) -> Record:
     summed = {name: known_sum(each[name] for each in processes) for name in processes[0]}
     for name in ("input_tokens", "output_tokens", "cost_usd"):
         summed[name] = complete_sum(each[name] for each in processes)
-    return (
-        billing_fields(mapping(results[-1], "usage"))
-        | summed
-        | {
-            "cache_is_apart": True,
-            "web_searches": summed["web_searches"] or None,
-            "cache_write_1h_tokens": _column_sum(_main_usages(results), "cache_write_1h_tokens") or None,
-            "duration_s": complete_sum(seconds(each, "duration_ms") for each in results),
-        }
-    )
+    usage = mapping(results[-1], "usage")
+    summed |= {
+        "cache_is_apart": True,
+        "web_searches": summed["web_searches"] or None,
+        "cache_write_1h_tokens": _column_sum(_main_usages(results), "cache_write_1h_tokens") or None,
+        "duration_s": complete_sum(seconds(each, "duration_ms") for each in results),
+    }
+    return billing_fields(usage) | unread_fields(usage) | summed
 
 
 def _ending(result: Record) -> Record:

@@ -177,6 +177,11 @@ def billing_fields(usage: Record) -> Record:
     }
 
 
+def unread_fields(usage: Record) -> Record:
+    """The temporary columns for those counts of a usage object that we do not read."""
+    return {column: value for column, value in provider_counts(usage).items() if column.startswith(_UNREAD)}
+
+
 def usage_fields(names: Iterable[str]) -> tuple[dict[str, str], dict[str, bool]]:
     """Find the token counts among a record's field names, in which dots join nested names.
 
