@@ -61,7 +61,19 @@ def test_errors_are_always_shown():
 def test_spending_counts_failed_runs_and_unknown_is_not_zero():
     runs = pd.DataFrame({"passed": [True, False, True], "tokens": [10, 50, 20], "cost_usd": [1, None, 1]})
     row = ws.pass_rates(runs).iloc[0]
-    assert row.tokens_per_pass == 40 and np.isnan(row.cost_per_pass) and "cost_usd is unknown for 1 run" in row.notes
+    assert (row.tokens_per_pass, row.cost_per_run, row.n_tokens_unknown, row.n_cost_unknown) == (40, 1, 0, 1)
+    assert "1 of 3 runs had no value for cost_usd" in row.notes
+
+
+def test_spending_is_that_of_the_runs_that_have_it():
+    generator = np.random.default_rng(0)
+    runs = pd.DataFrame({"condition": np.arange(90) % 3, "task": np.arange(90) // 9})
+    runs = runs.assign(passed=generator.random(90) < 0.6, tokens=generator.lognormal(8, 1, 90))
+    runs["tokens"] = runs["tokens"].mask((runs["condition"] == 2) | (runs["task"] == 4) | (runs.index % 7 == 0))
+    result, of_known = ws.pass_rates(runs), ws.pass_rates(runs.dropna())
+    pd.testing.assert_frame_equal(result.filter(like="tokens_per")[:2], of_known.filter(like="tokens_per"))
+    assert result["rate"].tolist() == pytest.approx(runs.groupby("condition")["passed"].mean().tolist())
+    assert result.filter(like="tokens_per").iloc[2].isna().all() and "no run has a value" in result["notes"][2]
 
 
 def test_tasks_weigh_equally_however_often_they_ran():
@@ -71,7 +83,7 @@ def test_tasks_weigh_equally_however_often_they_ran():
     assert (
         result.tokens_per_pass[0] == pytest.approx(20 / 0.55) and ws.summarize(runs, "passed", by=[])["mean"][0] == 0.55
     )
-    assert all(text in ws.table(result).to_text() for text in ("55.0%", "25.0%", "unequally often"))
+    assert all(text in ws.table(result).to_text() for text in ("55.0%", "25.0%", "tasks with more runs weigh more"))
 
 
 def test_one_k_serves_the_whole_table():

@@ -1,4 +1,4 @@
-"""Say how often runs pass, and what a pass costs."""
+"""Pass rates, pass@k and pass^k, and the cost of a pass."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.analysis.shared.cells import Columns, Notes, describe_kinds, result_table
-from webmcp_stats.analysis.shared.columns import Data, Default, Names, has_values, numbers
+from webmcp_stats.analysis.shared.columns import Data, Default, Names, numbers
 from webmcp_stats.analysis.shared.fields import CLUSTER, has_any
 from webmcp_stats.analysis.shared.inclusion import Include, errored
 from webmcp_stats.analysis.shared.options import check_fraction, whole_numbers
@@ -40,8 +40,8 @@ def pass_rates(
 ) -> pd.DataFrame:
     """The pass rate of each cell, with pass@k, pass^k and the spending per pass.
 
-    Tasks weigh equally in every figure, however often each was run. The rate's interval is Wilson's at the number of
-    independent runs that the cell is worth, so repeating a task that always goes the same way makes it no narrower.
+    Tasks weigh equally in every estimate, however often each was run. The rate has Wilson's interval at the effective
+    sample size, so repeating a task that always has the same outcome does not narrow the interval.
 
     Parameters
     ----------
@@ -50,10 +50,10 @@ def pass_rates(
     by : str or list of str
         The columns that make a cell.
     k : int or list of int, optional
-        The attempts in pass@k (any passes) and pass^k (all pass). Several give a row each. By default it is the
-        fewest runs that any task in the table has.
+        The number of attempts in pass@k (at least one passes) and pass^k (all pass). A list gives a row for each
+        value. The default is the smallest number of runs of any task.
     include : {"completed", "all"}
-        With "all", a run that an infrastructure error kept from a verdict counts as failing.
+        With "all", a run that has no verdict because of an infrastructure error counts as a failure.
     cluster : str, optional
         A column that groups related tasks, such as their site. The group is then the unit of the intervals.
     confidence : float
@@ -62,11 +62,16 @@ def pass_rates(
     Returns
     -------
     DataFrame
-        A row for each cell and k. The counts are n, n_passed, n_errors, n_limited (hit a cap), n_excluded, tasks
-        and tasks_solved (over half of their runs pass). With `_low` and `_high` come rate, pass_at_k, pass_hat_k,
-        tokens_per_run, cost_per_run, tokens_per_pass and cost_per_pass, which count failed runs' spending too. Beside
-        the rate are rate_with_errors (errors count as failures), rate_of_runs (n_passed / n) and stated_rate (what
-        the log itself says).
+        A row for each cell and k. The counts are n, n_passed, n_errors, n_limited (stopped by a cap), n_disrupted
+        (counted although a provider or grader failed), n_excluded, tasks and tasks_solved (more than half of the
+        task's runs passed).
+
+        These estimates each have `_low` and `_high`: rate, pass_at_k, pass_hat_k, tokens_per_run, cost_per_run,
+        tokens_per_pass and cost_per_pass. Spending includes failed runs. It leaves out the runs whose tokens or cost
+        are unknown, which n_tokens_unknown and n_cost_unknown count.
+
+        Three other rates are given for comparison: rate_with_errors (errors count as failures), rate_of_runs
+        (n_passed / n) and stated_rate (the rate that the log itself reports).
 
     References
     ----------
@@ -104,9 +109,9 @@ def pass_rates(
         columns |= _spending_columns(passes, name, short_name, notes)
 
     def method(is_pooled: bool) -> str:
-        effective = f" at the effective number of runs, the {cluster or 'task'} as the unit" if is_pooled else ""
+        effective = f" at the effective number of runs, clustered by {cluster or 'task'}" if is_pooled else ""
         return (
-            f"Wilson interval{effective}; pass_at_k, pass_hat_k: the unbiased estimate; "
+            f"Wilson's interval{effective}; pass_at_k, pass_hat_k: the unbiased estimate; "
             "tokens_per_pass, cost_per_pass: the interval combines those of the mean spending and the rate"
         )
 
@@ -130,7 +135,7 @@ def _rate_columns(passes: Passes, include: Include, notes: Notes) -> Columns:
     notes.add((rates.units.counts == 1) & (tasks > 1), "the tasks are all in one cluster, which gives no interval")
     notes.add(
         np.abs(of_runs - rates.rate) > _SAME_RATE,
-        "rate_of_runs: tasks were run unequally often, so this differs from the rate, in which they weigh equally",
+        "rate_of_runs: tasks with more runs weigh more, whereas all tasks weigh equally in the rate",
     )
     of_all_runs = divide(cells.tally(everything.kept & (everything.values == 1)), cells.tally(everything.kept))
     explains = [np.abs(stated - each) <= _SAME_RATE for each in (rates.rate, of_runs, of_all_runs)]
@@ -156,22 +161,30 @@ def _rate_columns(passes: Passes, include: Include, notes: Notes) -> Columns:
 
 
 def _spending_columns(passes: Passes, name: str, short_name: str, notes: Notes) -> Columns:
-    """A cell's spending is unknown if any of its runs' is."""
+    """Spending over the runs whose spending is known, and the number of runs that lack it."""
     cells, values = passes.runs.cells, numbers(passes.runs.frame, name)
     per_run, per_pass = f"{short_name}_per_run", f"{short_name}_per_pass"
     names = [f"{column}{end}" for column in (per_run, per_pass) for end in ("", "_low", "_high")]
-    if not has_values(passes.runs.frame, name):
-        return dict.fromkeys(names, np.nan)
-    unknown = cells.tally(np.isnan(values) & passes.kept)
-    notes.add_each(unknown > 0, lambda n: f"{per_run}, {per_pass}: {name} is unknown for {counted(n, 'run')}", unknown)
-    notes.add((passes.rates.rate == 0) & (unknown == 0), f"{per_pass}: there is no pass to divide by")
-    return dict(zip(names, passes.spending(values), strict=True))
+    unknown, known = (cells.tally(passes.kept & rows) for rows in (np.isnan(values), ~np.isnan(values)))
+    counts = {f"n_{short_name}_unknown": unknown}
+    if not known.any():
+        return dict.fromkeys(names, np.nan) | counts
+    columns = dict(zip(names, passes.spending(values), strict=True))
+    notes.add((unknown > 0) & (known == 0), f"{per_run}, {per_pass}: no run has a value for {name}")
+    notes.add_each(
+        (unknown > 0) & (known > 0),
+        lambda n, of: f"{per_run}, {per_pass}: {n:,} of {of:,} runs had no value for {name} and could not be included",
+        unknown,
+        unknown + known,
+    )
+    notes.add((known > 0) & np.isnan(columns[per_pass]), f"{per_pass}: there is no passing run to divide by")
+    return columns | counts
 
 
 def _at_k(passes: Passes, k: int, earlier: Notes) -> Columns:
     notes, rates = Notes.after(earlier.column), passes.rates
     too_short = segment_sums(rates.trials < k, rates.units.sizes)
-    left_out = "pass_at_k, pass_hat_k: the figure leaves out {} with under k runs"
+    left_out = "pass_at_k, pass_hat_k: the estimate leaves out {} with fewer than k runs"
     notes.add_each(too_short > 0, lambda n: left_out.format(counted(n, "task")), too_short)
     (all_pass, all_pass_ends), (all_fail, all_fail_ends) = passes.all_of(k, passed=True), passes.all_of(k, passed=False)
     return {
@@ -227,13 +240,13 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
-    yield "A rate had Wilson's interval."
+    yield "Rates were given Wilson's interval."
     if (result["tasks"] > 1).any():
-        yield "A rate over several tasks weighed them equally, and its interval used the effective number of runs."
+        yield "Tasks had equal weight in a rate, and its interval used the effective number of runs."
     if (result["k"] > 1).any():
-        yield "The figures pass@k and pass^k were the unbiased estimates, over every draw of k of a task's runs."
+        yield "Estimates of pass@k and pass^k were unbiased: they averaged over all subsets of k runs of each task."
     if result[["tokens_per_pass", "cost_per_pass"]].notna().any(axis=None):
-        yield "Spending per pass was the mean spending of all runs over the pass rate, with Donner and Zou's interval."
+        yield "Spending per pass was the mean spending per run divided by the pass rate (Donner and Zou's interval)."
     yield from shared_methods(result)
 
 
@@ -241,17 +254,19 @@ def _with_k(heading: str, result: pd.DataFrame) -> str:
     return heading.replace("k", str(constant(result, "k") or "k"))
 
 
-_PER_PASS = "Spending per pass counts the failed runs' spending too."
+_PER_PASS = "Spending per pass includes what the failed runs spent."
 ANALYSIS = Analysis(
     title="Pass rates",
     statistic="rate",
     columns={
         "n_passed": Field("Passed", out_of="n"),
-        "n_errors": Field("Errors", "An error is a run that the infrastructure kept from a verdict."),
+        "n_errors": Field("Errors", "An error is a run that has no verdict because the infrastructure failed."),
         "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
         "rate": Field("Rate", "The rate is the mean of the tasks' pass rates.", percent),
         "rate_with_errors": Field("With errors", "The rate with errors counts each error as a failure.", percent),
-        "rate_of_runs": Field("Of runs", "The rate of runs is the passes over the runs, whatever their task.", percent),
+        "rate_of_runs": Field(
+            "Of runs", "The rate of runs is the number of passes divided by the number of runs.", percent
+        ),
         "stated_rate": Field("Stated", "The stated rate is the one that the log itself gives.", percent),
         "tasks": Field("Tasks"),
         "tasks_solved": Field("Solved", "A task is solved when over half of its runs pass.", out_of="tasks"),
@@ -270,6 +285,8 @@ ANALYSIS = Analysis(
         "cost_per_run": Field("USD/run"),
         "tokens_per_pass": Field("Tokens/pass", _PER_PASS),
         "cost_per_pass": Field("USD/pass", _PER_PASS),
+        "n_tokens_unknown": Field("Tokens unknown"),
+        "n_cost_unknown": Field("Cost unknown"),
         **DISRUPTED,
         **CLUSTER,
     },

@@ -1,4 +1,4 @@
-"""The figure of a score against what it costs."""
+"""A scatter plot of score against cost, with the Pareto front."""
 
 from typing import Any, NamedTuple, Unpack
 
@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.plot._shared.chart import Drawing
+from webmcp_stats.plot._shared.left_out import LeftOut, telling_keys
 from webmcp_stats.plot._shared.options import Options, plot_function
 from webmcp_stats.plot._shared.page import Legend, Page, check_count
 from webmcp_stats.plot._shared.palette import filled, tint
@@ -21,6 +22,7 @@ from webmcp_stats.plot._shared.text import widest, wrap
 from webmcp_stats.render.fields import constant, fields_of
 from webmcp_stats.render.numbers import Labels, heading, percent, quantity
 from webmcp_stats.render.results import cell_names, key_columns, number_rows
+from webmcp_stats.wording import listed
 
 _SPENDING = {
     "cost_per_run": "Cost per run (USD)",
@@ -44,9 +46,10 @@ class _Measure(NamedTuple):
 def pareto(
     result: pd.DataFrame, *, spend: str | None = None, score: str | None = None, **options: Unpack[Options]
 ) -> Drawing:
-    """Each cell's score against what it spends, both with intervals, and the front of cells that no other beats.
+    """Each cell's score against its spending, both with intervals, and the Pareto front.
 
-    `scale` is for the spending.
+    Spending is averaged over the runs for which it is known, and an asterisk marks a cell in which some runs lack it.
+    A cell with no known spending is not drawn, and the legend and the caption name it. `scale` is for the spending.
 
     Parameters
     ----------
@@ -63,7 +66,7 @@ def pareto(
     -------
     Figure
         Or the `ax` or `figure` that was given. It has a `caption`, and its `values` are the cells drawn,
-        with `on_front`.
+        with `on_front` and `n_unknown` (the runs that lack the spending).
 
     Examples
     --------
@@ -77,7 +80,9 @@ def pareto(
     """
     result = read_cells(result, "pareto", "mean" if isinstance(result, pd.DataFrame) and "metric" in result else "rate")
     page = Page(**options)
-    cells, keys, x, y = (_from_summary if "metric" in result else _from_pass_rates)(result, spend, score, page.labels)
+    cells, all_keys, x, y = (_from_summary if "metric" in result else _from_pass_rates)(
+        result, spend, score, page.labels
+    )
     shown = cells.dropna(subset=[x.column, y.column]).reset_index(drop=True)
     if shown.empty:
         raise OptionError(f"No cell has both a known {x.column} and a known {y.column}. Choose another `spend`.")
@@ -86,11 +91,17 @@ def pareto(
     as_good = (spent[:, None] >= spent) & (scored[:, None] <= scored)
     on_front = np.count_nonzero(as_good & ~as_good.T, axis=1) == 0
 
+    keys = telling_keys(cells, all_keys)
+    has_score = cells[y.column].notna()
+    why = "spending unknown" if has_score.all() and "_per_pass" not in x.column else "no estimate"
+    left_out = LeftOut.of(cells, keys, has_score & cells[x.column].notna(), page.labels, why)
     names = cell_names(shown, keys, page.labels)
+    partial_note = _partial_spending(shown, names)
+    names = [name + "*" * (unknown > 0) for name, unknown in zip(names, shown["n_unknown"].tolist(), strict=True)]
     needs_key = len(names) > _MOST_NAMED_IN_PLACE or widest(names) > min(_WIDEST_NAME_IN_PLACE, page.width / 2)
     page.limit_width(6.5 if needs_key else 5.0)
     panel = page.panels(3.6 if len(names) > 20 else 2.8)[0]
-    styles = page.palette.rows(shown[keys])
+    styles = page.palette.rows(shown[all_keys])
     intervals = _draw_intervals(panel, shown, x, y, page.scale)
     order = np.flatnonzero(on_front)[np.argsort(spent[on_front])]
     corners = np.repeat([*spent[order], panel.get_xlim()[1]], 2)[1:-1], np.repeat(scored[order], 2)
@@ -102,11 +113,21 @@ def pareto(
     legend.append((Line2D([], [], marker="o", color=page.palette.main, mfc="white", linestyle="none"), "off the front"))
     if needs_key:
         legend += [(Line2D([], [], linestyle="none"), f"{number}: {name}") for number, name in enumerate(names, 1)]
+    if partial_note:
+        legend.append((Line2D([], [], linestyle="none"), "* spending unknown for some runs"))
     texts = [str(number) if needs_key else wrap(name, page.width / 3) for number, name in enumerate(names, 1)]
     # Among many cells no spot is free of intervals, so those are paler and a name may cross them.
     avoided = [np.column_stack(corners), *(intervals if len(names) <= _MOST_NAMED_IN_PLACE else [])]
     PointNames(panel, np.column_stack([spent, scored]), texts, avoided)
-    return page.finish(_caption(shown, x, y, len(cells)), shown.assign(on_front=on_front), None, legend)
+    caption = _caption(shown, x, y) + partial_note + left_out.sentence
+    return page.finish(caption, shown.assign(on_front=on_front), None, legend + left_out.legend)
+
+
+def _partial_spending(shown: pd.DataFrame, names: list[str]) -> str:
+    """A sentence on the cells whose spending is known for only some of their runs."""
+    counts = zip(names, shown["n_unknown"], numbers(shown, "n"), strict=True)
+    cells = [f"{quantity(unknown)} of {quantity(n)} in {name}" for name, unknown, n in counts if unknown > 0]
+    return f" An asterisk marks spending that leaves out runs for which it is unknown: {listed(cells)}." * bool(cells)
 
 
 def _from_pass_rates(
@@ -124,6 +145,8 @@ def _from_pass_rates(
         title = f"{title[:-1]}{quantity(k)}"
     else:
         keys, result = [*keys, "k"], result.assign(k=[f"k = {quantity(k)}" for k in result["k"]])
+    unknown = numbers(result, f"n_{spend.partition('_')[0]}_unknown") * (spend in _SPENDING)
+    result = result.assign(n_unknown=np.nan_to_num(unknown).astype(int))
     x = _Measure(spend, _SPENDING.get(spend, heading(spend, labels)))
     return result, keys, x, _Measure(score, title, field is not None and field.format is percent)
 
@@ -132,7 +155,10 @@ def _from_summary(
     result: pd.DataFrame, spend: str | None, score: str | None, labels: Labels
 ) -> tuple[pd.DataFrame, list[str], _Measure, _Measure]:
     """A row for each cell, with the two metrics' means as columns."""
-    metrics, keys = result.dropna(subset="mean")["metric"].unique().tolist(), key_columns(result, without=["metric"])
+    metrics, keys = (
+        result.dropna(subset="mean")["metric"].unique().tolist(),
+        key_columns(result, ["metric", "statistic"]),
+    )
     spend = spend or next((name for name in ("cost_usd", "tokens") if name in metrics), None)
     others = [name for name in metrics if name != spend and name not in ("cost_usd", "tokens")]
     score = score or (others[0] if len(others) == 1 else None)
@@ -143,11 +169,14 @@ def _from_summary(
         )
     cell = pd.Series(number_rows(result, keys))
     cells = first_rows(result, cell.to_numpy()).filter([*keys, "confidence"]).reset_index(drop=True)
+    runs = {}
     for option, metric in (("spend", spend), ("score", score)):
         check_choice(option, metric, metrics)
         rows = result.set_index(cell)[result["metric"].eq(metric).to_numpy()]
         rows = rows[~rows.index.duplicated()]
         cells = cells.assign(**{metric + end: rows.get(f"mean{end}") for end in ("", "_low", "_high")})
+        runs[option] = rows.reindex(cells.index).pipe(numbers, "n")
+    cells = cells.assign(n=runs["score"], n_unknown=np.fmax(runs["score"] - runs["spend"], 0).astype(int))
     x, y = (_Measure(name, f"{heading(name, labels)}, mean", name == "passed") for name in (spend, score))
     return cells, keys, x, y
 
@@ -165,12 +194,11 @@ def _draw_intervals(panel: Axes, cells: pd.DataFrame, x: _Measure, y: _Measure, 
     return [line for line in (*across.get_segments(), *up.get_segments()) if len(line) == 2]
 
 
-def _caption(shown: pd.DataFrame, x: _Measure, y: _Measure, cells: int) -> str:
+def _caption(shown: pd.DataFrame, x: _Measure, y: _Measure) -> str:
     interval = interval_name(interval_levels(shown, y.column)).removesuffix("CI")
     return (
         f"{y.title} against {x.title[0].lower()}{x.title[1:]}"
         + (", failed runs included." if x.column in _SPENDING else ".")
-        + f" Grey lines are {interval}intervals, which may run off the panel."
-        + " The stepped line is the Pareto front: no other cell is as good on both and better on one."
-        + (f" Left out for lack of either figure: {cells - len(shown)} of {cells} cells." if len(shown) < cells else "")
+        + f" Grey lines are {interval}intervals, which may extend beyond the axes."
+        + " The stepped line is the Pareto front: the points that no other point beats on both axes."
     )

@@ -1,6 +1,6 @@
-"""The outcomes of some runs by task: their rates, their chances over k attempts, and what they spent."""
+"""Pass rates by task, pass@k and pass^k, and the tokens or cost per run and per pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,7 +47,13 @@ class Passes:
         return all_of_k(TaskRates(shares[has_k], self.rates.trials[has_k], units), k, self.confidence)
 
     def spending(self, values: Floats) -> tuple[Floats, ...]:
-        """The spending per run and per pass, each followed by the ends of its interval."""
+        """The spending per run and per pass, each followed by the ends of its interval.
+
+        Both describe only the runs whose spending is known. Dividing by those runs' own pass rate keeps the ratio
+        right when the runs that lack a value are mostly from hard tasks, or mostly failures.
+        """
+        if (self.kept & np.isnan(values)).any():
+            return replace(self, kept=self.kept & ~np.isnan(values)).spending(values)
         values, outcomes, labels = values[self.kept], self.outcomes[self.kept], self._labels
         # In a cell of one task the runs are the units. They are numbered by value, so that their order cannot matter.
         is_one_task = self.rates.units.sizes[labels.cell] == 1
@@ -66,7 +72,7 @@ class Passes:
 
 
 def stated_rates(runs: Runs) -> Floats:
-    """The accuracy that the logs themselves state, for each cell that holds all the runs that their figures cover."""
+    """The accuracy that the logs state, in each cell that contains all the runs behind that accuracy."""
     cells, frame = runs.cells, runs.frame
     if not (has_values(frame, "stated_accuracy") and has_values(frame, "stated_runs")):
         return np.full(cells.size, np.nan)
