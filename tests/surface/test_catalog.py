@@ -75,7 +75,7 @@ def test_the_difference_names_each_field_that_changed():
 def test_a_page_that_only_one_catalog_has_is_pointed_out():
     result = ws.catalog_diff(offered(("a", "/", FIND), ("a", "/p", READ), ("b", "/", FIND)), "a", "b")
     assert result[["tool", "status"]].to_numpy().tolist() == [["read", "removed"]]
-    assert "check that they were captured" in result["notes"].item()
+    assert "check they were captured" in result["notes"].item()
 
 
 def test_data_without_a_catalog_is_refused():
@@ -120,7 +120,7 @@ def test_a_tool_that_a_partial_listing_lacks_is_not_called_added_or_removed(arms
     tools = tools.assign(description="Do it.", partial=[None, None, True, True])
     result = ws.catalog_diff(tools, *arms)
     assert result[["tool", "status"]].to_numpy().tolist() == [["bb", status], ["cc", "unknown"]]
-    assert "the listing of new has further pages" in result["notes"][1]
+    assert "the tool list of new has further pages" in result["notes"][1]
     assert ws.catalog(tools)["notes"].str.contains("further pages").tolist() == [True, True, False, False]
 
 

@@ -72,7 +72,7 @@ MORE = {"has_more": True, "next_offset": 2}
         ([({}, ranked(1, 2, key="distance", **MORE))], True, "Sorted"),
         ([({}, ranked(3, 2, **MORE)), ({"offset": 2.0}, ranked(9))], False, "item 3"),
         ([({}, ranked(3, 2, **MORE)), ({"offset": "2"}, ranked(9))], False, "item 3"),
-        ([({}, ranked(1, 2))], True, "never seen cut"),
+        ([({}, ranked(1, 2))], True, "no response was truncated"),
     ],
 )
 def test_ranking(calls, ok, reason):
@@ -133,7 +133,7 @@ def parameter(name, **schema):
             None,
             "",
         ),
-        ({"description": " "}, "description", "Has none"),
+        ({"description": " "}, "description", "has no description"),
         ({"tool": "n" * 31}, "lengths", "31 characters"),
         ({"description": "d" * 501}, "lengths", "at most 500"),
         (
@@ -144,9 +144,9 @@ def parameter(name, **schema):
         ({"input_schema": parameter("p" * 31)}, "lengths", "at most 30"),
         ({"input_schema": parameter("p", type="text")}, "input schema", "$.properties.p.type"),
         ({"input_schema": {"type": "string"}}, "input schema", "top level"),
-        ({"input_schema": parameter("p") | {"required": ["q"]}}, "input schema", "Requires `q`"),
+        ({"input_schema": parameter("p") | {"required": ["q"]}}, "input schema", "requires `q`"),
         ({"input_schema": [1]}, "input schema", "not a JSON object"),
-        ({"annotations": {}}, "hints", "Has no `readOnlyHint`"),
+        ({"annotations": {}}, "hints", "There is no `readOnlyHint`"),
         ({"annotations": {"readonlyHint": True}}, "hints", "spelt `readOnlyHint`"),
         (
             {"annotations": {"readOnlyHint": True, "untrustedContent": True}},

@@ -1,6 +1,7 @@
 """What the audits' results say: their findings, the runs that they point at, and how they take a DataFrame."""
 
 import io
+import re
 
 import pandas as pd
 import pytest
@@ -59,7 +60,7 @@ def findings(result):
     ("name", "first"),
     [
         ("audit", "The responses that exceeded their budget were 0 of 1 in new and 1 of 2 in old."),
-        ("breakdown", "The prompt, which has 1,000 tokens and is sent again with every model call, took 51.5% of all"),
+        ("breakdown", "The prompt has 1,000 tokens and is sent again with every model call. It took 51.5% of all"),
         ("catalog", "In new, the tool definitions add"),
         ("catalog_diff", "From old to new, 2 tools were changed: find and read."),
         ("channels", "Compared with calling read, reading the pages took"),
@@ -67,7 +68,7 @@ def findings(result):
         ("explain", "Overall, new used 96.6% more tokens per run than old"),
         ("lint", "In old, the tools failed 1 of 1 check: errors for find."),
         ("regrade", "In new, 1 of 1 run passed under the new checks."),
-        ("sequences", "In new, 1 of 1 run followed a sequence of tool calls that no baseline run did (−1 find)"),
+        ("sequences", "In new, 1 run (100.0%) followed a sequence of tool calls that never occurred in the baseline"),
         ("tool_use", "In new, 1 of 1 run called a tool."),
     ],
 )
@@ -79,6 +80,30 @@ def test_findings_keep_the_arms_apart_in_any_slice(name, first):
         sentences = [*findings(result.iloc[[row]]), *declaration(name).methods(result.iloc[[row]])]
         assert all(text[0].isupper() or text[0].isdigit() for text in sentences)
         assert all(text.endswith(".") and "nan" not in text and "<NA>" not in text for text in sentences)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("breakdown", {"budgets": BUDGETS}),
+        ("breakdown", {"by": "condition"}),
+        ("explain", {"baseline": "baseline", "treatment": "delta"}),
+        ("sequences", {"baseline": "baseline"}),
+        ("tool_use", {}),
+        ("tool_use", {"by": "condition"}),
+    ],
+)
+def test_findings_cite_only_numbers_that_their_rows_show(example, name, options):
+    def numbers_in(text):
+        return set(re.findall(r"\d[\d,]*(?:\.\d+)?(?<!,)%?", text))
+
+    result = getattr(ws, name)(example, **options)
+    for finding in declaration(name).findings(result, None):
+        # A finding may also count its own rows, and name the threshold below which causes are ignored.
+        text = re.sub(r"\d+ (other|more new)|above 1%", "", finding.text)
+        columns = ws.table(result.loc[finding.rows]).layout.columns
+        shown = " ".join(str(cell) for column in columns for cell in (column.heading, *column.cells))
+        assert numbers_in(text) <= numbers_in(shown), finding.text
 
 
 def test_results_point_at_runs(example):

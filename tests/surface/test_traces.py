@@ -65,7 +65,7 @@ def test_unrecorded_calls_are_not_taken_for_none():
 def test_a_cell_without_a_baseline_has_no_edit():
     row = ws.sequences(recorded(({}, called("x")), ({"condition": "b", "task": "u"}, called("y"))), "a").iloc[1]
     assert row[["edit", "baseline_share"]].isna().all()
-    assert "baseline has no run" in row["notes"]
+    assert "baseline has no usable run" in row["notes"]
 
 
 def test_tool_use_counts_errors_loops_and_spend():

@@ -1,1 +1,4 @@
-"""Statistics on arrays, batched over cells. Nothing here knows of pandas, files or figures."""
+"""Statistics on NumPy arrays, computed for many cells at once.
+
+A cell is a group of runs that gets one row of a result. This package does not use pandas, files or figures.
+"""

@@ -39,7 +39,7 @@ class Resampling:
         return (1 - self.confidence) / 2
 
     def expanded_tail(self, size: int) -> float:
-        """The tail at which a percentile interval is as wide as Student's t on normal data (Hesterberg 2015)."""
+        """The tail probability that makes a percentile interval as wide as Student's t (Hesterberg 2015)."""
         from scipy.special import ndtr, stdtrit
 
         if size < 2:
@@ -202,9 +202,9 @@ def medians(size: int) -> Medians:
 
 
 def _chance_at(position: Ints, order: int, size: int) -> Floats:
-    """The probability that the resample's `order`-th smallest value is the sample's at each position.
+    """The probability that a resample's `order`-th smallest value is the sample's value at each position.
 
-    It is a beta density integrated over that position's share of (0, 1).
+    This is a beta density, integrated over the position's share of the interval (0, 1).
     """
     from scipy.special import betainc
 
@@ -213,7 +213,7 @@ def _chance_at(position: Ints, order: int, size: int) -> Floats:
 
 
 def _log_chance_of_maximum(position: Ints, draws: int, size: int) -> Floats:
-    """The log probability that the highest of these many draws from the sample is at each position."""
+    """The log probability that the largest of `draws` draws from the sample is at each position."""
     chance: Floats = draws * np.log((position + 1) / size) + np.log1p(-((position / (position + 1)) ** draws))
     return chance
 

@@ -1,4 +1,4 @@
-"""Corrections for many tests. A missing p stays missing and leaves the family."""
+"""Corrections for multiple testing. A missing p-value stays missing, and does not count as a test."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _SAME_P = 1 + 1e-9
 
 
 def adjust(p: Floats, correction: Correction) -> Floats:
-    """Adjusted p-values, as R's p.adjust gives them. Without the cells' nulls, discrete Holm is Holm."""
+    """Adjust p-values as R's p.adjust does. Discrete Holm needs the null distributions, so here it is plain Holm."""
     tested = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     ascending, tests = p[tested], len(tested)
     rank = np.arange(1, tests + 1)
@@ -43,7 +43,7 @@ def _step_up(ascending: Floats) -> Floats:
 
 
 class Tests(NamedTuple):
-    """A family's p-values, with what discrete Holm needs to know of each cell."""
+    """A family of tests: their p-values, the smallest that each can attain, and each one's null distribution."""
 
     p: Floats
     p_min: Floats
@@ -51,7 +51,11 @@ class Tests(NamedTuple):
     alternative: Alternative
 
     def adjusted(self, correction: Correction) -> Floats:
-        """Discrete Holm takes Holm's steps, but each sums the remaining cells' chances of a p that small."""
+        """Adjust the p-values.
+
+        Discrete Holm follows Holm's steps. At each step it sums, over the remaining tests, the null probability of a
+        p-value that small.
+        """
         if correction != "discrete-holm":
             return adjust(self.p, correction)
         steps = np.unique(self.p[~np.isnan(self.p)])
@@ -59,7 +63,7 @@ class Tests(NamedTuple):
         return _bounded(np.append(stepped, np.nan)[np.searchsorted(steps, self.p)], self.p)
 
     def each_adjusted_among(self, others: "Tests", correction: Correction) -> Floats:
-        """Each p adjusted as if it alone took its cell's place in another family."""
+        """Adjust each p-value as if it alone replaced its cell's p-value in the family `others`."""
         if correction == "none":
             return self.p
         adjusted, tested = self.p.copy(), np.flatnonzero(~np.isnan(self.p)).tolist()
@@ -86,9 +90,9 @@ class Tests(NamedTuple):
         return chances
 
     def _chance(self, cell: int, steps: Floats) -> Floats:
-        """The cell's null probability of a p as small as each step at which it remains, and 0 at later ones.
+        """The cell's null probability of a p-value at most each step, or 0 after the cell has left the family.
 
-        Without its null distribution, that is bounded by the step itself.
+        If the null distribution is not available, the step itself is used as an upper bound.
         """
         chance = np.zeros(len(steps))
         remaining = steps[: np.searchsorted(steps, self.p[cell], side="right")]
@@ -104,12 +108,12 @@ class Tests(NamedTuple):
 
 
 def _bounded(adjusted: Floats, p: Floats) -> Floats:
-    """A doubled p can exceed its own null probability, and a correction should never lower a p."""
+    """Keep each adjusted p-value between p and 1. A doubled p-value can exceed its own null probability."""
     return np.minimum(np.maximum(adjusted, p), 1)
 
 
 def fewest_runs(tests: int, correction: Correction, alpha: float, alternative: Alternative) -> int:
-    """The fewest runs per arm at which anything can be significant: when every cell's arms separate fully."""
+    """The fewest runs per arm that can give a significant result, which needs arms that never overlap."""
     sides = 2 if alternative == "two-sided" else 1
     return next(
         runs

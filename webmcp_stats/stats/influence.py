@@ -14,9 +14,11 @@ MOST_TRIED_IN_FULL = 60
 
 
 class Omissions(NamedTuple):
-    """Each way to leave one part out of a cell: a task or cluster where it has several, else a run of several.
+    """The ways to leave one part out of each cell.
 
-    `trials` has a cell for each omission, so that all are tested in one batch.
+    A part is a task or a cluster if the cell has several, and otherwise a run. `part` numbers each run's part, and
+    `tried` has one run of each part that is left out. `trials` has a cell for each omission, so that all of them can be
+    tested in one batch.
     """
 
     arms: Arms
@@ -46,14 +48,17 @@ class Omissions(NamedTuple):
         return self.arms.labels.cell[self.tried]
 
     def lowest(self, score: Floats) -> Arms:
-        """The arms after each cell's omission with the lowest score."""
+        """The arms without the part whose omission has the lowest score in each cell."""
         ranked = self.tried[np.lexsort((score, self.cell))]
         chosen = ranked[np.unique(self.arms.labels.cell[ranked], return_index=True)[1]]
         return self.arms.only(~np.isin(self.part, self.part[chosen]))
 
 
 def _runs_to_try(arms: Arms, whole: Contrast) -> Ints:
-    """A row for each distinct value of an arm, in the cells of one task. A rank test moves steadily with the value."""
+    """In cells of one task, select one run for each distinct value of each arm.
+
+    In a large arm the two extremes are enough, because a rank statistic is monotone in the omitted value.
+    """
     cell, (baseline, treatment) = arms.labels.cell, whole.samples
     arm_size = np.where(arms.is_treated, treatment.sizes[cell], baseline.sizes[cell])
     runs = starts_of_groups(cell, arms.is_treated, arms.values)
@@ -63,10 +68,10 @@ def _runs_to_try(arms: Arms, whole: Contrast) -> Ints:
 
 
 def _units_to_try(arms: Arms, whole: Contrast) -> Ints:
-    """A row for each task or cluster, in the cells that have several.
+    """In cells with several tasks or clusters, select one run of each.
 
-    Paired t is largest without one of the extremes, or without the difference nearest to their sum of squares
-    over their sum.
+    In a large cell three are enough. The paired t statistic is most extreme without the lowest difference, the highest,
+    or the one nearest to the differences' sum of squares divided by their sum.
     """
     rows = starts_of_groups(arms.labels.cell, arms.labels.unit)
     rows = rows[whole.tasks[arms.labels.cell[rows]] > 1]
@@ -81,7 +86,7 @@ def _units_to_try(arms: Arms, whole: Contrast) -> Ints:
 
 
 def _all_or_ends(group: Ints, most: int) -> Bools:
-    """In the ascending groups, mark all of a group of up to `most`, and the two ends of a larger one."""
+    """Select every member of a group of up to `most`, and only the first and last of a larger group."""
     is_end = (np.diff(group, prepend=-1) != 0) | (np.diff(group, append=-1) != 0)
     marked: Bools = is_end | (np.bincount(group)[group] <= most)
     return marked

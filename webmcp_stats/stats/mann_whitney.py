@@ -1,4 +1,4 @@
-"""The Mann-Whitney test, exact given the ties. On 0/1 outcomes it is Fisher's exact test."""
+"""The exact Mann-Whitney test, conditional on the ties. On 0/1 outcomes it is Fisher's exact test."""
 
 import math
 from collections import defaultdict
@@ -22,7 +22,7 @@ _FEWEST_RUNS_FOR_THREADS = 45  # in the baseline; on smaller arrays, threads mos
 
 
 class _Key(NamedTuple):
-    """All that decides a cell's tails."""
+    """The values that determine a cell's tail probabilities. Cells with equal keys are computed once."""
 
     ranks: bytes
     size: int
@@ -30,7 +30,7 @@ class _Key(NamedTuple):
 
 
 def mann_whitney(baseline: Samples, treatment: Samples, where: Bools | bool = True) -> RankTest:
-    """Test each cell. Past `MOST_EXACT_RUNS`, a cell with over two distinct values is approximated."""
+    """Test each cell. With more than `MOST_EXACT_RUNS` runs and two distinct values, p is a normal approximation."""
     test = RankTest.untested(len(baseline.sizes))
     unlisted: dict[_Key, list[int]] = defaultdict(list)
     for group in same_size(baseline.sizes, treatment.sizes, where=where):
@@ -66,7 +66,7 @@ def _each_tails(keys: list[_Key]) -> Iterator[tuple[_Key, tuple[float, float, bo
 
 
 def pooled_ranks(baseline: Floats, treatment: Floats) -> tuple[Ints, Ints]:
-    """The doubled midranks of both arms together, ascending along the last axis, and the baseline's sum."""
+    """Return the doubled midranks of both arms together, in ascending order, and the baseline's rank sum."""
     pooled = np.concatenate([baseline, treatment], axis=-1)
     order = np.argsort(pooled, axis=-1, kind="stable")
     ranks = doubled_midranks(np.take_along_axis(pooled, order, axis=-1))
@@ -75,7 +75,7 @@ def pooled_ranks(baseline: Floats, treatment: Floats) -> tuple[Ints, Ints]:
 
 @lru_cache(maxsize=64)
 def listed_splits(size: int, other_size: int) -> Floats | None:
-    """A column for each way to pick the baseline's runs, 1 where picked. None if there are too many to list."""
+    """A 0/1 column for each way to choose the baseline's runs, or None if there are too many to list."""
     runs = size + other_size
     if runs > 40 or math.comb(runs, size) > _MOST_SPLITS_LISTED:
         return None
@@ -86,7 +86,7 @@ def listed_splits(size: int, other_size: int) -> Floats | None:
 
 
 def rank_sum_null(baseline: Floats, treatment: Floats) -> Floats | None:
-    """The null probability of each value of twice the baseline's U, or None where that takes too long."""
+    """The null distribution of twice the baseline's U, or None if it would take too long to compute."""
     if len(baseline) + len(treatment) > MOST_RUNS_FOR_WHOLE_NULL:
         return None
     return _null_of_ranks(tuple(pooled_ranks(baseline, treatment)[0].tolist()), len(baseline))
@@ -105,7 +105,7 @@ def u_variance(ranks: Ints, size: int) -> float:
 
 
 def _chance_of_lowest(ranks: Ints, size: int) -> Floats:
-    """The null probability that an arm of this size has the lowest ranks: only ties at the edge can vary."""
+    """The null probability that an arm of this size has the lowest ranks, allowing for ties at the boundary."""
     runs = ranks.shape[1]
     at_edge = ranks == ranks[:, size - 1, None]
     edges, which = np.unique(at_edge.sum(axis=1) * (runs + 1) + at_edge[:, :size].sum(axis=1), return_inverse=True)
@@ -116,7 +116,7 @@ def _chance_of_lowest(ranks: Ints, size: int) -> Floats:
 
 
 def _tails(ranks: Ints, size: int, rank_sum: int) -> tuple[float, float, bool]:
-    """The tails of one cell, and whether they are exact."""
+    """Return one cell's two tail probabilities, and whether they are exact."""
     runs = len(ranks)
     excess = rank_sum - size * (runs + 1)
     if ranks[0] == ranks[-1]:
@@ -130,11 +130,11 @@ def _tails(ranks: Ints, size: int, rank_sum: int) -> tuple[float, float, bool]:
         at_most, exactly = lower_tail(ranks, size, rank_sum)
     else:
         return *normal_tails(excess / 2, u_variance(ranks, size)), False
-    return 1 - at_most + exactly, at_most, True  # the upper tail holds the mean, so it is never tiny
+    return 1 - at_most + exactly, at_most, True  # the upper tail is large, so subtracting is accurate
 
 
 def _hypergeometric_tail(ranks: Ints, size: int, rank_sum: int) -> tuple[float, float]:
-    """With two distinct values, the rank sum only tells how many of the higher ones the baseline has."""
+    """With two distinct values, the rank sum is determined by how many high values the baseline has."""
     highs = int((ranks == ranks[-1]).sum())
     lows = len(ranks) - highs
     observed = (rank_sum - size * int(ranks[0])) // int(ranks[-1] - ranks[0])

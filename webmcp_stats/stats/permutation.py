@@ -9,7 +9,7 @@ from webmcp_stats.stats.samples import Bools, Samples, in_chunks, same_size
 
 
 def permute_means(baseline: Samples, treatment: Samples, where: Bools | bool, how: Resampling) -> RankTest:
-    """Exact where the splits can be listed. Otherwise they are sampled, and the observed one is added."""
+    """Test each cell, exactly if all splits can be listed, and otherwise on random splits plus the observed one."""
     test = RankTest.untested(len(baseline.sizes))
     for group in same_size(baseline.sizes, treatment.sizes, where=where):
         size, other_size = int(baseline.sizes[group[0]]), int(treatment.sizes[group[0]])

@@ -1,8 +1,8 @@
-"""The exact lower tail of a rank sum with ties, for samples too large to list every split.
+"""The exact lower tail of a rank sum with ties, for samples that are too large to list every split.
 
-Three methods give the same answer, and the cheapest runs. Counting suits small samples and arms that barely
-overlap. Listing suits few distinct values. Fourier inversion suits large, overlapping samples, where nearly
-every frequency is negligible.
+Three methods give the same answer, and the cheapest is used. Counting subsets suits small samples and arms that barely
+overlap. Listing the groups of ties suits few distinct values. Fourier inversion suits large, overlapping samples, in
+which nearly every frequency is negligible.
 """
 
 import math
@@ -39,9 +39,10 @@ def lower_tail(ranks: Ints, size: int, observed: int) -> tuple[float, float]:
 
 
 class _Swaps(NamedTuple):
-    """Any draw is the lowest one with some members swapped for higher ranks, which adds an `excess` to its sum.
+    """Describes each draw as the draw of the lowest ranks, with some members swapped for higher ranks.
 
-    `inside` and `outside` are how far each rank lies from the edge of the lowest draw.
+    `inside` and `outside` are the distances of the ranks from the top of that lowest draw. `excess` is how far the
+    observed sum lies above the lowest sum, and `most` is the largest number of swaps that stays within it.
     """
 
     inside: Ints
@@ -61,7 +62,7 @@ class _Swaps(NamedTuple):
 
     @property
     def additions(self) -> float:
-        """Roughly what counting costs. Each side's three largest groups of ties are listed, not added."""
+        """The approximate cost of counting. Each side's three largest groups of ties are listed, which is cheap."""
         added = sum(np.sort(np.bincount(side))[:-3].sum() + 12 for side in (self.inside, self.outside))
         return float(added) * self.most * self.excess / 2
 
@@ -79,10 +80,10 @@ class _Swaps(NamedTuple):
 
 
 def _invert(ranks: Ints, size: int, observed: int, most_factors: float) -> tuple[float, float] | None:
-    """Invert the characteristic function, or return None if that takes more than `most_factors` products.
+    """Invert the characteristic function, or return None if that needs more than `most_factors` products.
 
-    Each rank is drawn independently, with odds tilted so that the observed size and sum are the expected ones.
-    That makes the wanted probability a large one, far above rounding error however small p is.
+    Each rank is drawn independently, with exponentially tilted odds that make the observed size and sum the expected
+    ones. The probability to be computed is then far above rounding error, however small p is.
     """
     middle = len(ranks) + 1
     scores, ties = np.unique(ranks - middle, return_counts=True)
@@ -92,7 +93,7 @@ def _invert(ranks: Ints, size: int, observed: int, most_factors: float) -> tuple
     drawn = np.exp(-np.logaddexp(0, -log_odds))
     variance = ties * drawn * (1 - drawn)
 
-    # Past these distances from the expected size and sum lies nothing that could wrap round and be miscounted.
+    # The periods are long enough that the probability which wraps around (aliasing) is negligible.
     size_period = math.ceil(_bernstein_reach(variance.sum(), 1))
     sum_reach = math.ceil(_bernstein_reach(variance @ scores**2, np.abs(scores).max()))
     sum_period = 1 << (2 * sum_reach).bit_length()
@@ -120,7 +121,7 @@ def _invert(ranks: Ints, size: int, observed: int, most_factors: float) -> tuple
         each_rank += 1 - drawn
         each_rank[:, ties > 1] **= ties[ties > 1]
         terms = each_rank.prod(axis=1) * _turn(-turn * size, size_period) * _turn(-frequency * target, sum_period)
-        terms[(frequency > 0) & (frequency < sum_period // 2)] *= 2  # for its mirror image
+        terms[(frequency > 0) & (frequency < sum_period // 2)] *= 2  # to include the conjugate frequency
         exactly += terms.sum().real
         # The sums below the target, untilted, form a geometric series.
         log_ratio = slope + 2j * np.pi * frequency / sum_period
@@ -132,7 +133,7 @@ def _invert(ranks: Ints, size: int, observed: int, most_factors: float) -> tuple
 
 
 def _tilt(scores: Ints, ties: Ints, size: int, target: int) -> tuple[float, float]:
-    """The log-odds, as level and slope, whose expected size and sum are as given: a logistic fit."""
+    """Fit the intercept and slope of the log-odds so that the expected size and sum are `size` and `target`."""
     spread = np.abs(scores).max()
     design = np.stack([np.ones(len(scores)), scores / spread])
     wanted = np.array([size, target / spread])
@@ -154,7 +155,7 @@ def _tilt(scores: Ints, ties: Ints, size: int, target: int) -> tuple[float, floa
 
 
 def _bernstein_reach(variance: float, largest_term: float) -> float:
-    """How far from its mean a sum of independent, bounded terms lies with negligible probability."""
+    """The distance from the mean that a sum of independent, bounded terms almost never exceeds."""
     linear = _NEGLIGIBLE * largest_term / 3
     return linear + math.sqrt(linear**2 + 2 * _NEGLIGIBLE * variance)
 

@@ -1,4 +1,4 @@
-"""What the rank tests share: midranks, counts of subsets by their sum, and the form of a result."""
+"""Code that the rank tests share: midranks, counts of subsets by their sum, and the result types."""
 
 import math
 from typing import Literal, NamedTuple
@@ -15,13 +15,13 @@ COUNT_UNIT = 2.0**-1000
 
 
 class Tails(NamedTuple):
-    """The null probabilities of a treatment this low and this high. Fields hold one value per cell."""
+    """For each cell, the null probabilities of a treatment at least this low, and at least this high."""
 
     less: Floats
     greater: Floats
 
     def p(self, alternative: Alternative) -> Floats:
-        """Two-sided p is twice the smaller tail. A p too small for a double is given as its upper bound."""
+        """The p-value. A two-sided p is twice the smaller tail, and one that would underflow is `SMALLEST_P`."""
         p = 2 * np.minimum(*self) if alternative == "two-sided" else getattr(self, alternative)
         clipped: Floats = np.clip(p, SMALLEST_P, 1)
         return clipped
@@ -31,7 +31,10 @@ class Tails(NamedTuple):
 
 
 class RankTest(NamedTuple):
-    """A test of each cell. `statistic` counts for the baseline, from 0 to `most`; `least` are the best tails."""
+    """The result of a test in each cell.
+
+    `statistic` is the baseline's, and ranges from 0 to `most`. `least` has the smallest attainable tail probabilities.
+    """
 
     statistic: Floats
     most: Floats
@@ -46,7 +49,7 @@ class RankTest(NamedTuple):
 
 
 def doubled_midranks(ordered: Floats) -> Ints:
-    """Twice the midranks along the last axis, which is sorted. Doubling keeps them whole."""
+    """Twice the midranks along the last axis, which must be sorted. Doubling makes them integers."""
     size = ordered.shape[-1]
     position = np.arange(size)
     is_first = np.ones(ordered.shape, bool)
@@ -59,9 +62,9 @@ def doubled_midranks(ordered: Floats) -> Ints:
 
 
 def count_subsets(scores: Ints, most_members: int, most_sum: int) -> Floats:
-    """How many subsets of the ascending, non-negative scores have each size (row) and sum (column).
+    """Count the subsets of the ascending, non-negative scores by their size (row) and their sum (column).
 
-    Counts are in `COUNT_UNIT`. They are only ever added, so the smallest is as accurate as the largest.
+    Counts are in multiples of `COUNT_UNIT`. They are never subtracted, so small counts are as accurate as large ones.
     """
     counts, rest = _count_large_ties(scores[scores <= most_sum], most_members, most_sum)
     rows, reach = (1, 1) if len(rest) == np.count_nonzero(scores <= most_sum) else counts.shape
@@ -73,7 +76,7 @@ def count_subsets(scores: Ints, most_members: int, most_sum: int) -> Floats:
 
 
 def _count_large_ties(scores: Ints, most_members: int, most_sum: int) -> tuple[Floats, Ints]:
-    """Start `count_subsets` with the largest groups of ties, whose few outcomes can be listed. Returns the rest."""
+    """Count the subsets of the largest groups of ties by listing them. Also return the remaining scores."""
     shape = (most_members + 1, most_sum + 1)
     members, sums, ways, rest = np.zeros(1, np.intp), np.zeros(1, np.intp), np.array([COUNT_UNIT]), scores
     if 4 * (np.count_nonzero(scores[1:] != scores[:-1]) + 1) <= len(scores):
@@ -94,12 +97,12 @@ def _count_large_ties(scores: Ints, most_members: int, most_sum: int) -> tuple[F
 
 
 def every_tail(null: Floats) -> Tails:
-    """The tails at each value of a baseline's statistic with this distribution. Each is summed directly."""
+    """The tail probabilities at each value of a statistic with this null distribution."""
     return Tails(less=np.cumsum(null[::-1])[::-1], greater=np.cumsum(null))
 
 
 def normal_tails(excess: float, variance: float) -> tuple[float, float]:
-    """`Tails` of a baseline's statistic this far above its mean, with a continuity correction of a half."""
+    """Approximate the `Tails` of a statistic that is `excess` above its mean, with a continuity correction."""
     if variance <= 0:
         return 1.0, 1.0
     scale = math.sqrt(2 * variance)

@@ -1,4 +1,4 @@
-"""Many samples of uneven size, held so that those of one size can be worked on as a matrix."""
+"""Many samples of different sizes in one array, so that those of equal size can be processed as a matrix."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ _NUMBERS_IN_CACHE = 400_000
 
 @dataclass(frozen=True)
 class Samples:
-    """One sample per cell, end to end.
+    """One sample for each cell, concatenated in `values`. `sizes` gives their lengths.
 
-    `from_rows` sorts each, which `quantile` needs and which keeps every result independent of the rows' order.
+    `from_rows` sorts each sample. `quantile` relies on that, and it makes every result independent of the row order.
     """
 
     values: Floats
@@ -41,17 +41,17 @@ class Samples:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def only(self, cells: Bools) -> "Samples":
-        """With every other cell emptied."""
+        """Keep the marked cells, and make the others empty."""
         return Samples(self.values[np.repeat(cells, self.sizes)], self.sizes * cells)
 
     def take(self, cells: Ints) -> "Samples":
-        """The samples of these cells, in this order."""
+        """Select the samples of these cells, in this order."""
         sizes = self.sizes[cells]
         offsets = np.repeat(self.starts[cells] - (np.cumsum(sizes) - sizes), sizes)
         return Samples(self.values[np.arange(len(offsets)) + offsets], sizes)
 
     def logs(self, where: Bools | bool = True) -> "Samples":
-        """Each value's logarithm, in the marked cells. One that has none gets 0, so callers must check the minimum."""
+        """Take logarithms in the marked cells. Values of 0 or less become 0, so callers must check the minimum."""
         is_logged = np.repeat(np.broadcast_to(where, self.sizes.shape), self.sizes)
         return Samples(np.where(is_logged, np.log(np.where(self.values > 0, self.values, 1)), self.values), self.sizes)
 
@@ -59,12 +59,12 @@ class Samples:
         return self.values[self.starts[cell] : self.starts[cell] + self.sizes[cell]]
 
     def matrix(self, cells: Ints) -> Floats:
-        """The samples of cells that are all of one size, a row each."""
+        """Stack the samples of cells of equal size, one in each row."""
         rows: Floats = self.values[self.starts[cells, None] + np.arange(self.sizes[cells[0]])]
         return rows
 
     def quantile(self, fraction: float) -> Floats:
-        """Interpolated as NumPy does by default, and NaN for an empty sample."""
+        """Each sample's quantile, interpolated as by `np.quantile`, or NaN for an empty sample."""
         result = np.full(len(self.sizes), np.nan)
         filled = self.sizes > 0
         position = fraction * (self.sizes[filled] - 1)
@@ -78,7 +78,7 @@ class Samples:
         return self.quantile(0.5)
 
     def total(self, values: Floats | Ints | Bools | None = None) -> Floats:
-        """Each cell's sum of its own values, or of others that are laid out like them."""
+        """Sum each cell's values, or those of another array with the same layout."""
         return segment_sums(self.values if values is None else values, self.sizes)
 
     def mean(self) -> Floats:
@@ -97,27 +97,27 @@ class Samples:
 
 
 def segment_sums(values: Floats | Ints | Bools, sizes: Ints) -> Floats:
-    """The sums of consecutive segments of these sizes. An empty segment's is 0."""
+    """Sum consecutive segments of these sizes. An empty segment sums to 0."""
     sums, is_filled = np.zeros(len(sizes)), sizes > 0
     sums[is_filled] = np.add.reduceat(values, (np.cumsum(sizes) - sizes)[is_filled], dtype=float)
     return sums
 
 
 def divide(top: Floats | Ints, bottom: Floats | Ints) -> Floats:
-    """Division that gives NaN, quietly, where there is nothing to divide by."""
+    """Divide, giving NaN without a warning where the denominator is 0."""
     result: Floats = np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom != 0)
     return result
 
 
 def starts_of_groups(*keys: Floats | Ints | Bools) -> Ints:
-    """Where each stretch of rows that agree in all the keys begins."""
+    """Find the first row of each block of consecutive rows that have equal keys."""
     is_first = np.ones(len(keys[0]), bool)
     is_first[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
     return np.flatnonzero(is_first)
 
 
 def same_size(*sizes: Ints, where: Bools | bool = True) -> Iterator[Ints]:
-    """The non-empty cells, in groups that agree in each of the sizes."""
+    """Group the non-empty cells so that the cells of a group are equal in each of `sizes`."""
     cells = np.flatnonzero(np.logical_and.reduce([size > 0 for size in sizes]) & where)
     if cells.size:
         cells = cells[np.lexsort([size[cells] for size in sizes])]
@@ -126,6 +126,6 @@ def same_size(*sizes: Ints, where: Bools | bool = True) -> Iterator[Ints]:
 
 
 def in_chunks(items: Ints, numbers_each: int) -> Iterator[Ints]:
-    """A few items at a time, so that memory stays flat and the work stays in the processor's cache."""
+    """Yield the items in batches that are small enough for the processor's cache."""
     step = max(1, _NUMBERS_IN_CACHE // max(1, numbers_each))
     return (items[start : start + step] for start in range(0, len(items), step))

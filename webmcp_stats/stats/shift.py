@@ -1,4 +1,4 @@
-"""Intervals for the difference and the relative change between two arms' medians, or between independent means."""
+"""Intervals for the difference and the relative change between two arms' medians or independent means."""
 
 import math
 from functools import lru_cache
@@ -20,7 +20,7 @@ _MOST_RUNS_ORDERED = 40
 
 
 class MedianShift(NamedTuple):
-    """The percentile bootstrap's intervals in each cell, and how often they cover."""
+    """Each cell's percentile bootstrap intervals, and their actual confidence level."""
 
     difference: Interval
     change: Interval
@@ -44,7 +44,7 @@ class MedianShift(NamedTuple):
                 self._fill(cells, old_medians, new_medians, weights, how.tail)
 
     def resample_tasks(self, baseline: Tasks, treatment: Tasks, where: Bools, how: Resampling) -> None:
-        """Fill in the cells whose arms share their tasks, which are drawn together, with expanded tails."""
+        """Fill in the cells whose arms share their tasks. Tasks are resampled in pairs, with expanded tails."""
         for group in same_size(baseline.counts, where=where):
             resamples = Resamples(int(baseline.counts[group[0]]), how)
             self.level[group] = np.minimum(range_level(baseline.counts[group]), how.confidence)
@@ -59,7 +59,7 @@ class MedianShift(NamedTuple):
 
 
 def _pair_outcomes(old: Medians, new: Medians, how: Resampling) -> tuple[Ints, Ints, Floats | None]:
-    """Every pair of the two arms' outcomes with its weight, or a sample of pairs where they are too many."""
+    """List every pair of the two arms' outcomes with its weight, or sample the pairs if there are too many."""
     if len(old.weights) * len(new.weights) <= _MOST_PAIRS_ENUMERATED:
         rows, columns = np.indices((len(old.weights), len(new.weights))).reshape(2, -1)
         return rows, columns, np.outer(old.weights, new.weights).ravel()
@@ -72,11 +72,12 @@ def _pair_outcomes(old: Medians, new: Medians, how: Resampling) -> tuple[Ints, I
 
 @lru_cache(maxsize=1024)
 def _level(fewer: int, more: int, confidence: float) -> float:
-    """How often the interval covers, for arms of these sizes and of one shape. It is never put above `confidence`.
+    """The interval's actual coverage for arms of these sizes from one distribution, capped at `confidence`.
 
-    Every ordering of the two arms' runs is equally likely, so this is the share of them in which the bootstrap
-    goes both ways often enough. That is exact for odd sizes. An even size's median lies between two runs, and is
-    taken as on normal data. Beside a far larger arm, the interval is as good as the small arm's range.
+    Every ordering of the two arms' runs is equally likely. The coverage is the share of orderings in which both signs
+    of the difference have enough bootstrap probability. This is exact for odd sizes. For an even size the median lies
+    between two runs, which are spaced as in normal data. If there are too many orderings to list, the coverage of the
+    smaller arm's range is used.
     """
     from scipy.special import ndtri
 
@@ -96,7 +97,7 @@ def _level(fewer: int, more: int, confidence: float) -> float:
 
 
 def mean_shift(baseline: Samples, treatment: Samples, takes_logs: bool, confidence: float) -> tuple[Interval, Interval]:
-    """Welch's intervals for the difference and the change of independent means, on the log scale where there is one."""
+    """Welch's intervals for the difference and the change of independent means, on the log scale if possible."""
     arms = baseline, treatment
     units = [Units.one_per_value(arm.sizes) for arm in arms]
     of_logs = [log_mean_variance(arm.values, each) for arm, each in zip(arms, units, strict=True)]

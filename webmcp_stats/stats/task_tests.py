@@ -1,4 +1,4 @@
-"""Exact tests for a cell that pools several tasks, each of them run under both arms."""
+"""Exact tests for a cell with several tasks, each of which was run in both arms."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class CellTest(NamedTuple):
 
 
 def task_differences(baseline: Samples, treatment: Samples) -> Samples:
-    """Treatment minus baseline, to 12 digits of the cell's largest value, so that 2/3 - 1/3 ties with 1/3 - 0."""
+    """Treatment minus baseline, scaled and rounded to 12 digits so that 2/3 - 1/3 ties with 1/3 - 0."""
     largest = np.full(len(baseline.sizes), np.finfo(float).tiny)
     np.maximum.at(largest, baseline.cell, np.maximum(np.abs(baseline.values), np.abs(treatment.values)))
     unit = 10 ** np.ceil(np.log10(largest))[baseline.cell]

@@ -13,7 +13,7 @@ from webmcp_stats.stats.units import Units
 
 @dataclass(frozen=True)
 class Tasks:
-    """`runs` holds a sample per task. A cell's tasks are adjacent, and `counts` says how many it has."""
+    """`runs` has one sample for each task. A cell's tasks are adjacent, and `counts` gives their number."""
 
     runs: Samples
     counts: Ints
@@ -25,17 +25,17 @@ class Tasks:
 
     @classmethod
     def one_each(cls, cells: Samples) -> "Tasks":
-        """Cells that hold a single task."""
+        """Treat each cell as a single task."""
         return cls(Samples(cells.values, cells.sizes[cells.sizes > 0]), np.minimum(cells.sizes, 1))
 
     @classmethod
     def with_cells(cls, values: Floats, cell: Ints, task: Ints, cells: int) -> tuple[Samples, "Tasks"]:
-        """The same runs by cell and by task."""
+        """Group the same runs by cell and by task."""
         by_cell = Samples.from_rows(values, cell, cells)
         return by_cell, cls.from_rows(values, cell, task, cells) if task.any() else cls.one_each(by_cell)
 
     def only(self, cells: Bools) -> "Tasks":
-        """With every other cell emptied."""
+        """Keep the marked cells, and make the others empty."""
         if cells.all():
             return self
         is_kept = np.repeat(cells, self.counts)
@@ -61,7 +61,7 @@ class Tasks:
         return self.per_cell(self.runs.sizes)
 
     def positions(self, cell: int) -> range:
-        """Where the cell's tasks are among the samples of `runs`."""
+        """The positions of a cell's tasks among the samples of `runs`."""
         return range(self.sizes.starts[cell], self.sizes.starts[cell] + self.counts[cell])
 
     def resampled_means(self, cells: Ints, resamples: Resamples) -> Floats:
@@ -80,7 +80,8 @@ class Tasks:
         order = np.argsort(values, kind="stable")
         tasks, runs = len(units), len(values)
 
-        # A matrix product finds the stretch of the sorted runs that holds the middle; only that is walked.
+        # Cut the sorted runs into stretches. A matrix product finds the stretch that contains the median, so that
+        # only this stretch has to be searched.
         width = max(1, math.isqrt(runs * tasks // 400), runs // 4000 if runs > 100 else 1)
         task_at = np.zeros(-(-runs // width) * width, np.intp)
         task_at[:runs] = np.repeat(np.arange(tasks), sizes)[order]
@@ -111,7 +112,7 @@ def number_units(cell: Ints, task: Ints) -> tuple[Ints, Ints]:
     """Number each pair of cell and task that occurs, in order. Returns each row's unit and each unit's cell."""
     tasks = int(task.max(initial=0)) + 1
     pair = cell * tasks + task
-    if pair.max(initial=0) <= 8 * len(pair):  # then counting is quicker than sorting
+    if pair.max(initial=0) <= 8 * len(pair):  # with few possible pairs, counting is faster than sorting
         occurs = np.bincount(pair) > 0
         return (np.cumsum(occurs) - 1)[pair], np.flatnonzero(occurs) // tasks
     pairs, unit = np.unique(pair, return_inverse=True)

@@ -1,7 +1,7 @@
-"""The exact lower tail of a rank sum with few distinct values, by meeting in the middle.
+"""The exact lower tail of a rank sum with few distinct values, by a meet-in-the-middle search.
 
-A draw is fixed by how many it takes from each group of ties. The groups are dealt into two halves, each half's
-draws are listed, and the two lists are joined by size and sum.
+A draw is determined by how many members it takes from each group of ties. The groups are divided into two halves, the
+draws from each half are listed, and the two lists are joined by size and sum.
 """
 
 import math
@@ -13,7 +13,7 @@ from webmcp_stats.stats.samples import Floats, Ints
 
 
 class Halves(NamedTuple):
-    """Each half's groups, as their rank and their number of ties."""
+    """The groups of ties in each half, as pairs of a rank and its count."""
 
     first: list[tuple[int, int]]
     second: list[tuple[int, int]]
@@ -32,16 +32,16 @@ class Halves(NamedTuple):
         return sum(math.prod(count + 1 for _, count in half) for half in self)
 
     def tail(self, size: int, observed: int) -> tuple[float, float]:
-        """P(S <= observed) and P(S == observed), where S sums the ranks of a random draw of this size.
+        """P(S <= observed) and P(S == observed), where S is the rank sum of a random draw of this size.
 
-        The second is a difference, and so only as accurate as the first is large.
+        The second is computed as a difference, so its error is relative to the size of the first.
         """
         runs, other_runs = (sum(count for _, count in half) for half in self)
         log_factorials = np.array(list(map(math.lgamma, range(1, runs + other_runs + 2))))
         (members, sums, log_ways), (other_members, other_sums, other_log_ways) = (
             _draws(half, size, observed, log_factorials) for half in self
         )
-        # A row for each size of the second half's draw. Its chances are summed along the row, so none cancels.
+        # A row for each size of the second half's draw. Summing within rows avoids cancellation.
         log_all_ways = _log_choose(other_runs, other_members, log_factorials)
         starts = np.searchsorted(other_members, np.arange(min(size, other_runs) + 2))
         chances = np.zeros((len(starts) - 1, np.diff(starts).max() + 1))
@@ -64,7 +64,7 @@ class Halves(NamedTuple):
 def _draws(
     groups: list[tuple[int, int]], size: int, observed: int, log_factorials: Floats
 ) -> tuple[Ints, Ints, Floats]:
-    """The members, sum and log number of ways of each draw that is not too large, in order of members and sum."""
+    """List the size, sum and log count of each draw within `size` and `observed`, sorted by size and sum."""
     members, sums, log_ways = np.zeros(1, np.intp), np.zeros(1, np.intp), np.zeros(1)
     for value, count in groups:
         taken = np.arange(count + 1)

@@ -1,19 +1,18 @@
 """Where the tokens went: the prompt, each tool's responses and the output."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from webmcp_stats.analysis.shared.cells import Cells, Notes, find_cells, result_table
+from webmcp_stats.analysis.shared.cells import Cells, Notes, result_table
 from webmcp_stats.analysis.shared.columns import Data, Default, Names
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.runs import Runs
-from webmcp_stats.analysis.shared.sentences import some_of
 from webmcp_stats.render.declaration import Analysis, Field, Finding
 from webmcp_stats.render.numbers import Labels, label, percent
 from webmcp_stats.render.result import declared
-from webmcp_stats.render.results import by_of
+from webmcp_stats.render.results import span
 from webmcp_stats.stats.samples import Floats
 from webmcp_stats.surface.shared.budgets import check_budgets, look_up_tools
 from webmcp_stats.surface.shared.cell_parts import (
@@ -27,10 +26,10 @@ from webmcp_stats.surface.shared.cell_parts import (
     note_obstacles,
 )
 from webmcp_stats.surface.shared.definitions import tokens_offered
-from webmcp_stats.surface.shared.findings import caption_with_runs, each_arm, rounded_tokens, token_span
+from webmcp_stats.surface.shared.findings import caption_with_runs, each_arm, percent_span, rounded_tokens, token_span
 from webmcp_stats.surface.shared.responses import sizes_of_calls
 from webmcp_stats.surface.shared.run_parts import RunParts, split_runs
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 _BY = Default(("condition", "task", "model"))
 
@@ -41,9 +40,9 @@ def breakdown(
 ) -> pd.DataFrame:
     """Split each cell's mean tokens into the prompt, each tool's responses, the output and the rest.
 
-    A model is sent the prompt with every call, and a response with every call after it, so each is counted as often
-    as it was sent. Runs with ``turns`` are split by accounting. For runs with only ``calls`` the split is fitted, and
-    a cell whose fit is poor or ambiguous has one row, ``"other"``, with a note.
+    The prompt is sent with every model call, and a tool's response with every later model call, so each is counted
+    as often as it was sent. For runs with ``turns`` the parts are counted. For runs with only ``calls`` they are
+    estimated by a fit, and a cell whose fit is poor or ambiguous has a single row, ``"other"``, with a note.
 
     Parameters
     ----------
@@ -52,18 +51,21 @@ def breakdown(
     by : str or list of str
         The columns that make a cell.
     budgets : dict, optional
-        The most tokens that a response may have, by tool; ``"*"`` stands for every other tool.
+        The maximum tokens in a response, by tool; ``"*"`` stands for every other tool.
     include : {"completed", "passed", "all"}
         Which runs count.
 
     Returns
     -------
     DataFrame
-        A row per cell and ``part``: ``"prompt"``, ``"response"`` with its ``tool``, ``"output"`` and ``"other"``.
-        ``tokens`` is the mean per run, and the parts sum to the cell's ``total``. Then the part's ``share`` of it;
-        ``tokens_per_call``; ``definition_tokens``, the tool definitions' part of the prompt, where they are known;
-        and given budgets, ``avoidable``, the tokens that keeping to them would save if the agent acted the same.
-        Of the cell: ``n``, mean ``model_calls``, ``estimated``, ``fit_error``, ``method`` and ``notes``.
+        A row for each cell and ``part``: ``"prompt"``, ``"response"`` (with its ``tool``), ``"output"`` and
+        ``"other"``. ``tokens`` is the mean per run, and the parts add up to the cell's ``total``. ``share`` is the
+        part's share of that total, and ``tokens_per_call`` its mean per model call. ``definition_tokens`` is the part
+        of the prompt that defines the tools, if known. With budgets, ``avoidable`` is the tokens that keeping to them
+        would save if the agent made the same calls.
+
+        These columns describe the whole cell: ``n``, the mean ``model_calls``, ``estimated``, ``fit_error``, ``method``
+        and ``notes``.
 
     See Also
     --------
@@ -110,7 +112,7 @@ def breakdown(
 
 
 def _with_avoidable(data: Data, parts: RunParts, budgets: Mapping[str, int]) -> RunParts:
-    """Add to each call the share of its carried tokens that lay beyond its budget."""
+    """Add to each tool call the tokens that were spent on the part of its response that exceeds the budget."""
     calls = parts.calls
     check_budgets(budgets, calls["tool"].unique())
     limits = look_up_tools(budgets, calls["tool"])
@@ -123,7 +125,7 @@ def _with_avoidable(data: Data, parts: RunParts, budgets: Mapping[str, int]) -> 
 
 
 def _definition_tokens(data: Data, runs: pd.DataFrame, parts: RunParts, cells: Cells, weights: Floats) -> Floats:
-    """Each cell's mean tokens of definitions, which the main agent is sent with every call, if all are known."""
+    """Each cell's mean tokens spent on tool definitions, which are sent with every call of the main agent."""
     sent = np.minimum(tokens_offered(data, runs) * parts.runs["main_calls"].to_numpy(), parts.runs["prompt"].to_numpy())
     return np.bincount(cells.codes, np.where(weights > 0, weights * sent, 0), cells.size).astype(float)
 
@@ -155,38 +157,43 @@ def _with_budget_notes(result: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    """A sentence each on the prompt, the costliest tool and the budgets, with every arm's own figure."""
+    """One finding each on the prompt, the most expensive tool and the budgets, with every arm's own numbers."""
     split = result[result["method"] != NOT_SPLIT]
     prompts, responses = split[split["part"] == "prompt"], split[split["part"] == "response"]
+
+    def in_each_arm(rows: pd.DataFrame, describe: Callable[[pd.DataFrame], str], unit: str) -> str:
+        arms = [(name, rows.loc[rows.index.intersection(arm.index)]) for name, arm in each_arm(split, labels)]
+        amounts = [(describe(own), name and f" in {name}") for name, own in arms if len(own)]
+        return some_of([f"{amount}{'' if later else unit}{where}" for later, (amount, where) in enumerate(amounts)])
+
+    def shares(rows: pd.DataFrame) -> str:
+        return in_each_arm(rows, lambda own: percent_span(own["share"]), " of all tokens")
+
     if len(prompts):
         yield Finding(
-            f"The prompt, which has {token_span(prompts['tokens_per_call'])} and is sent again with every model call, "
-            f"took {'an estimated ' if prompts['estimated'].any() else ''}{_shares(prompts, 'tokens', split, labels)}.",
+            f"The prompt has {token_span(prompts['tokens_per_call'])} and is sent again with every model call. "
+            f"It took {'an estimated ' if prompts['estimated'].any() else ''}{shares(prompts)}.",
             prompts.index.tolist(),
         )
-    openings = {
-        "tokens": "The costliest responses were those of {}, which took",
-        "avoidable": "If the agent acted the same, the budget of {} would save the most:",
-    }
-    for column, opening in openings.items():
-        if column in responses and (responses[column] > 0).any():
-            tool = (responses[column] * responses["n"]).groupby(responses["tool"]).sum().idxmax()
-            rows = responses[responses["tool"] == tool]
-            text = f"{opening.format(label(tool, labels))} {_shares(rows, column, split, labels)}."
-            yield Finding(text, rows.index.tolist())
+    if len(rows := _largest_tool(responses, "tokens")):
+        tool = label(rows["tool"].iloc[0], labels)
+        text = f"The most expensive responses came from {tool}. Where it was called, they took {shares(rows)}."
+        yield Finding(text, rows.index.tolist())
+    if len(rows := _largest_tool(responses, "avoidable")):
+        tool = label(rows["tool"].iloc[0], labels)
+        saved = in_each_arm(rows, lambda own: span(own["avoidable"].round()), " tokens per run")
+        text = f"If the agent made the same calls, keeping {tool} within its budget would save the most: {saved}."
+        yield Finding(text, rows.index.tolist())
     if len(unsplit := result.index.difference(split.index)):
-        yield Finding(f"The tokens of {counted(len(unsplit), 'cell')} could not be split into parts.", unsplit.tolist())
+        yield Finding(f"In {counted(len(unsplit), 'row')}, the tokens could not be split into parts.", unsplit.tolist())
 
 
-def _shares(rows: pd.DataFrame, column: str, split: pd.DataFrame, labels: Labels) -> str:
-    """Such as "71.5% of all tokens in old and 69.3% in new": what these rows hold, in each arm that was split."""
-    amounts = (rows[column] * rows["n"]).reindex(split.index)
-    shares: list[str] = []
-    for name, arm in each_arm(split, labels):
-        cells = arm.groupby(find_cells(arm, by_of(arm)).codes)[["total", "n"]].first()
-        share = percent(amounts[arm.index].sum() / (cells["total"] * cells["n"]).sum())
-        shares.append(f"{share}{'' if shares else ' of all tokens'}{name and f' in {name}'}")
-    return some_of(shares)
+def _largest_tool(responses: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The rows of the tool with the largest total of `column` over all runs, or no rows if every total is 0."""
+    if column not in responses or not (responses[column] > 0).any():
+        return responses.iloc[:0]
+    tool = (responses[column] * responses["n"]).groupby(responses["tool"]).sum().idxmax()
+    return responses[responses["tool"] == tool].dropna(subset=column)
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
@@ -201,24 +208,26 @@ ANALYSIS = Analysis(
     columns={
         "part": Field(
             "Part",
-            "The prompt is what a model call holds before any tool has answered: instructions, definitions and task.",
+            "The prompt is the input of the first model call: the instructions, the tool definitions and the task.",
             names_row=True,
         ),
         "tool": Field("Tool", names_row=True),
-        "tokens": Field("Tokens", "A text counts once for each model call that it is sent with.", rounded_tokens),
+        "tokens": Field(
+            "Tokens per run", "A text is counted again for each model call that it is sent with.", rounded_tokens
+        ),
         "share": Field("Share", format=percent),
         "tokens_per_call": Field("Per model call", format=rounded_tokens),
         "definition_tokens": Field(
             "Definitions", "Definitions are the part of the prompt that describes the tools.", rounded_tokens
         ),
         "avoidable": Field(
-            "Avoidable", "Avoidable tokens would be saved if every response kept to its budget.", rounded_tokens
+            "Avoidable", "Avoidable tokens would be saved if no response exceeded its budget.", rounded_tokens
         ),
         "model_calls": Field("Model calls", format="{:.1f}".format),
         "total": Field("Total", format=rounded_tokens),
         **FIT_FIELDS,
     },
-    table=("part", "tool", "tokens", "share", "definition_tokens", "avoidable", "model_calls"),
+    table=("part", "tool", "tokens", "share", "tokens_per_call", "definition_tokens", "avoidable", "model_calls"),
     caption=caption_with_runs("Mean tokens per run, by what they were spent on"),
     findings=_findings,
     methods=_methods,

@@ -1,4 +1,4 @@
-"""What a catalog's definitions cost."""
+"""The token cost of tool definitions."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,22 +22,22 @@ METHOD = f"name, description and input schema as compact JSON, in {TOKEN_METHOD}
 
 @declared
 def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
-    """Count the tokens of each tool's definition on each page, and what offering only those tools saves.
+    """Count the tokens in each tool's definition, and the saving from offering only some tools on each page.
 
     Parameters
     ----------
     data : Dataset or DataFrame
         A DataFrame has a row per tool offered: ``tool``, ``description`` and ``input_schema``.
     by : str or list of str
-        The columns that make a page. Tools recorded with runs can take a column of ``runs``, such as
-        ``task``.
+        The columns that identify a page. If the tools were recorded with runs, these can be columns of ``runs``,
+        such as ``task``.
 
     Returns
     -------
     DataFrame
-        A row per page and ``tool``, with the ``tokens`` of its definition. The page's figures repeat on
-        each of its rows: ``page_tokens``; ``full_tokens``, were every tool of the condition offered;
-        ``saved_tokens`` and ``saved_share``. Then ``method`` and ``notes``.
+        A row for each page and ``tool``, with the ``tokens`` of its definition, ``method`` and ``notes``. These columns
+        describe the whole page: ``page_tokens`` (all its definitions), ``full_tokens`` (what the page would cost if it
+        offered every tool of the condition), and their difference as ``saved_tokens`` and ``saved_share``.
 
     Examples
     --------
@@ -57,7 +57,7 @@ def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     pages = find_cells(cells.keys, page).codes
     sites = find_cells(cells.keys, [name for name in page if name == "condition"]).codes
     of_site = tokens.groupby([sites, find_cells(cells.keys, ["tool"]).codes])
-    # A tool that differs by page counts here as it is, and at its largest where it is not offered.
+    # If a tool's definition differs between pages, a page that does not offer the tool saves the largest one.
     largest = of_site.transform("max")
     everything = _total(largest.where(of_site.cumcount() == 0, 0), sites)
     page_tokens, saved = _total(tokens, pages), everything - _total(largest, pages)
@@ -66,7 +66,7 @@ def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     notes.add(tokens.isna().to_numpy(), "only the tool's name was recorded")
     notes.add((smallest < tokens).to_numpy(), "the definition varies, and the largest is counted")
     is_partial = cells.tally(found.rows["partial"].to_numpy()) > 0
-    notes.add(is_partial, "page_tokens, full_tokens: the listing has further pages, whose tools are not counted")
+    notes.add(is_partial, "page_tokens, full_tokens: the tool list has more pages, which were not saved")
     columns = {
         "tokens": tokens.astype("Int64"),
         "page_tokens": page_tokens.astype("Int64"),
@@ -80,7 +80,7 @@ def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
 
 
 def _total(values: "pd.Series[float]", groups: Any) -> "pd.Series[float]":
-    """Each row's group total, unknown if any part is."""
+    """The total of each row's group, which is missing if any value in the group is missing."""
     return pd.Series(np.bincount(groups, values.to_numpy())[groups])
 
 
@@ -91,10 +91,10 @@ def _describe_arm(rows: pd.DataFrame, labels: Labels) -> str:
     largest = known.iloc[int(known["tokens"].argmax())]
     text = (
         f"the tool definitions add {token_span(known['page_tokens'].astype(float))} to each model call. "
-        f"The longest is that of {label(largest['tool'], labels)}, with {counted(largest['tokens'], 'token')}."
+        f"The longest definition is {label(largest['tool'], labels)}, with {counted(largest['tokens'], 'token')}."
     )
     if known["saved_share"].max() > 0:
-        text += f" Offering each page only its own tools saves {percent_span(known['saved_share'])} of those tokens."
+        text += f" That is {percent_span(known['saved_share'])} less than offering every tool on every page."
     return text
 
 
@@ -107,13 +107,15 @@ ANALYSIS = Analysis(
     statistic="tokens",
     columns={
         "tokens": Field("Tokens"),
-        "page_tokens": Field("Whole page", "The whole page is all the definitions that the tool is offered with."),
-        "full_tokens": Field("Every tool", "Every tool is what a page would cost if it offered all the site's tools."),
+        "page_tokens": Field("Page total", "The page total is the tokens of all definitions on the page."),
+        "full_tokens": Field(
+            "With every tool", "With every tool is the page total if all the site's tools were offered."
+        ),
         "saved_tokens": Field("Saved tokens"),
-        "saved_share": Field("Saved", "Saved is what the page saves by not offering every tool.", percent),
+        "saved_share": Field("Saved", "Saved is the share of tokens saved by not offering every tool.", percent),
     },
     table=("tokens", "page_tokens", "full_tokens", "saved_share"),
-    caption=lambda *_: "Tokens of each tool's definition, and of each page's tools together",
+    caption=lambda *_: "Tokens in each tool's definition, and the total for each page",
     findings=_findings,
     methods=lambda _: [
         "A tool definition was measured as its name, description and input schema in compact JSON.",

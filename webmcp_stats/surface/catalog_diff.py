@@ -1,4 +1,4 @@
-"""How two catalogs of tools differ."""
+"""The differences between two tool catalogs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,17 +31,17 @@ def catalog_diff(data: Data, baseline: str, treatment: str, *, on: str = "condit
     baseline, treatment : str
         The conditions to compare.
     on : str
-        The column that holds them.
+        The column that names the conditions.
 
     Returns
     -------
     DataFrame
-        A row per ``tool`` and ``field`` that differs, and none if the catalogs agree. The field is
-        ``"tool"``, ``"description"``, ``"pages"`` or a path such as
-        ``"inputSchema.properties.limit.maximum"``. Its ``status`` is ``"added"``, ``"removed"`` or
-        ``"changed"``, from ``before`` to ``after``. It is ``"unknown"`` for a tool that is missing
-        from a listing whose further pages were not saved. ``tokens_before`` and ``tokens_after`` are of the whole
-        definition. Then ``method`` and ``notes``.
+        A row for each ``tool`` and ``field`` that differs, so the result is empty if the catalogs are the same. The
+        field is ``"tool"``, ``"description"``, ``"pages"`` or a path such as
+        ``"inputSchema.properties.limit.maximum"``, and ``before`` and ``after`` are its two values. ``status`` is
+        ``"added"``, ``"removed"`` or ``"changed"``, or ``"unknown"`` if the tool is missing from a list that was only
+        partly saved. ``tokens_before`` and ``tokens_after`` are the sizes of the whole definition. The result also has
+        ``method`` and ``notes``.
 
     Examples
     --------
@@ -73,10 +73,10 @@ def catalog_diff(data: Data, baseline: str, treatment: str, *, on: str = "condit
     for name, side, status in zip((baseline, treatment), sides, ("added", "removed"), strict=True):
         may_be_unlisted = (is_whole_tool & table["status"].isin([status]) & bool(side["partial"].any())).to_numpy()
         table.loc[may_be_unlisted, "status"] = "unknown"
-        notes.add(may_be_unlisted, f"the listing of {name} has further pages, which may hold this tool")
+        notes.add(may_be_unlisted, f"the tool list of {name} has further pages, which may include this tool")
     elsewhere = [tool for its in pages for tool, urls in its.items() if not urls & on_both]
     is_unmatched = is_whole_tool & table["tool"].isin(elsewhere)
-    notes.add(is_unmatched.to_numpy(), "none of its pages is in the other catalog, so check that they were captured")
+    notes.add(is_unmatched.to_numpy(), "the other catalog has none of this tool's pages, so check they were captured")
 
     sizes = [table["tool"].map(side.groupby("tool")["tokens"].max()).astype("Int64") for side in sides]
     columns = {
@@ -104,7 +104,7 @@ def _changes(
 
 
 def _pages(side: pd.DataFrame) -> dict[str, set[str]]:
-    """The pages that offer each tool, without their host, so that staging compares with production."""
+    """The pages that offer each tool. The host is dropped, so that staging can be compared with production."""
     pages: dict[str, set[str]] = {}
     for tool, url in side.reindex(columns=["tool", "url"]).dropna().drop_duplicates().to_numpy():
         pages.setdefault(tool, set()).add(urlsplit(url)._replace(scheme="", netloc="").geturl() or "/")
@@ -114,7 +114,7 @@ def _pages(side: pd.DataFrame) -> dict[str, set[str]]:
 def _described(
     side: pd.DataFrame, definitions: list[Definition], pages: dict[str, set[str]], compared_pages: set[str]
 ) -> dict[str, dict[str, str]]:
-    """Each tool's fields as text. A tool with several definitions has all their values."""
+    """Each tool's fields as text. If a tool has several definitions, their values are joined."""
     values: dict[str, dict[str, set[str]]] = {}
     for each in side["definition"].unique():
         tool = definitions[each]
@@ -130,7 +130,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict) and value:
         for key, each in value.items():
             yield from _leaves(each, f"{path}.{key}" if path else key)
-    elif isinstance(value, list) and path.endswith((".required", ".enum", ".type")):  # sets, in JSON Schema
+    elif isinstance(value, list) and path.endswith((".required", ".enum", ".type")):  # unordered in JSON Schema
         yield path, compact(sorted(value, key=compact))
     else:
         yield path, value if isinstance(value, str) and "." not in path else compact(value, sort_keys=True)
@@ -143,7 +143,7 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         tools, arms = counted(len(names), "tool"), f"{label(baseline, labels)} to {label(treatment, labels)}"
         text = f"From {arms}, {tools} {'was' if len(names) == 1 else 'were'} {outcome}: {some_of(names)}."
         if outcome == "unknown":
-            text = f"From {arms}, an incomplete listing hides what became of {tools}: {some_of(names)}."
+            text = f"From {arms}, {tools} could not be compared, because a tool list is incomplete: {some_of(names)}."
         yield Finding(text, rows.index.tolist())
 
 
@@ -155,7 +155,7 @@ ANALYSIS = Analysis(
         "status": Field("Status"),
         "before": Field("Before"),
         "after": Field("After"),
-        "tokens_before": Field("Tokens before", "The tokens are those of the tool's whole definition."),
+        "tokens_before": Field("Tokens before", "Tokens before and after are the sizes of the whole definition."),
         "tokens_after": Field("Tokens after"),
     },
     table=("field", "status", "before", "after", "tokens_before", "tokens_after"),

@@ -1,4 +1,4 @@
-"""What the same content costs as HTML, as visible text, as Markdown and as a tool call."""
+"""The token cost of the same content as HTML, as visible text, as Markdown and as a tool's response."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ _SIZES = ["requests", "bytes", "tokens"]
 
 @declared
 def channels(data: Data, tool: str | None = None, *, pages: Names | None = None) -> pd.DataFrame:
-    """Set a captured tool call beside the pages that hold the same content.
+    """Compare the size of a captured tool response with that of the pages that have the same content.
 
     Parameters
     ----------
@@ -43,10 +43,11 @@ def channels(data: Data, tool: str | None = None, *, pages: Names | None = None)
     Returns
     -------
     DataFrame
-        For each call (``condition``, ``tool``, ``url``, ``item``), a row per ``channel``: ``"html"``,
-        ``"text"``, ``"markdown"`` where the site serves it, and ``"tool"``, with all its pages.
-        ``requests``, ``bytes`` and ``tokens``; ``bytes_ratio`` and ``tokens_ratio``, to the tool's, which
-        are null unless the tool gave its whole answer; ``method`` and ``notes``.
+        For each call (``condition``, ``tool``, ``url`` and ``item``), a row for each ``channel``: ``"html"``,
+        ``"text"``, ``"markdown"`` if the site serves it, and ``"tool"``, which includes every page of the response. The
+        sizes are ``requests``, ``bytes`` and ``tokens``. ``bytes_ratio`` and ``tokens_ratio`` divide them by the
+        tool's, and are missing unless the tool's whole response was captured. The result also has ``method`` and
+        ``notes``.
 
     Examples
     --------
@@ -58,11 +59,11 @@ def channels(data: Data, tool: str | None = None, *, pages: Names | None = None)
     [['html', 12, 2.4], ['tool', 5, 1.0]]
     """
     if not {"channel", "url", "result"} <= set(column_names(data, "payloads")):
-        raise DataError("Channels are compared on a capture. Make one with ws.capture, or `webmcp-stats capture`.")
+        raise DataError("channels needs a capture of a site. Make one with ws.capture or `webmcp-stats capture`.")
     rows = take(data, _COLUMNS, "payloads").reindex(columns=_COLUMNS).astype({"condition": "string"})
     is_call = rows["channel"].isin(["tool"])
     if not is_call.any():
-        raise DataError("The capture holds no tool call. Capture again, with inputs for a tool.")
+        raise DataError("The capture has no tool call. Capture again, with inputs for a tool.")
     if tool is not None:
         check_choice("called tool", tool, sorted(rows["tool"][is_call].unique()))
         is_call &= rows["tool"].isin([tool])
@@ -110,7 +111,7 @@ def channels(data: Data, tool: str | None = None, *, pages: Names | None = None)
 
 
 def _instead(calls: pd.DataFrame, pages: Sequence[str], read: pd.DataFrame) -> pd.DataFrame:
-    """The pages that each call, or `cell`, stands in for."""
+    """Pair each call (numbered by `cell`) with the pages that an agent would read instead."""
     captured: dict[Any, set[str]] = {}
     for condition, url in read[["condition", "url"]].to_numpy():
         captured.setdefault(condition, set()).add(url)
@@ -126,9 +127,9 @@ def _instead(calls: pd.DataFrame, pages: Sequence[str], read: pd.DataFrame) -> p
 def _describe_arm(rows: pd.DataFrame, labels: Labels) -> str:
     compared = rows[rows["channel"] != "tool"].dropna(subset="tokens_ratio")
     if compared.empty:
-        return "no tool gave a whole answer that could be compared with a page."
+        return "no tool gave a complete response that could be compared with a page."
     ratios = [
-        f"{span(its_rows['tokens_ratio'])} times the tokens as {_CHANNELS[str(channel)]}"
+        f"{span(its_rows['tokens_ratio'])} times as many tokens in {_CHANNELS[str(channel)]}"
         for channel, its_rows in compared.groupby("channel", sort=False)
     ]
     tools = some_of([label(tool, labels) for tool in compared["tool"].unique()])
@@ -147,8 +148,8 @@ ANALYSIS = Analysis(
         "requests": Field("Requests"),
         "bytes": Field("Bytes"),
         "tokens": Field("Tokens"),
-        "bytes_ratio": Field("Bytes × tool"),
-        "tokens_ratio": Field("Tokens × tool", "Tokens × tool is the row's tokens as a multiple of the tool's."),
+        "bytes_ratio": Field("Byte ratio"),
+        "tokens_ratio": Field("Token ratio", "The token ratio is the row's tokens divided by the tool's tokens."),
     },
     table=("channel", "requests", "bytes", "tokens", "tokens_ratio"),
     caption=lambda *_: "The size of the same content as a page and as a tool's response",

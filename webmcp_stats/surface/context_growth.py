@@ -21,7 +21,7 @@ _BY = Default(("condition", "model"))
 
 @declared
 def context_growth(data: Data, *, by: Names = _BY, include: Include = "completed") -> pd.DataFrame:
-    """Follow the tokens of the agent's first, second and later model calls, and their running total.
+    """Summarize the tokens of the agent's first, second and later model calls, and their running total.
 
     Parameters
     ----------
@@ -30,15 +30,15 @@ def context_growth(data: Data, *, by: Names = _BY, include: Include = "completed
     by : str or list of str
         Columns of ``runs`` that make a cell.
     include : {"completed", "passed", "all"}
-        Which runs count. A run without recorded model calls never does, and ``notes`` counts it.
+        Which runs count. Runs without recorded model calls are always excluded, and ``notes`` says how many.
 
     Returns
     -------
     DataFrame
-        A row per cell and ``turn``, from 1. ``n`` runs got that far; ``median_tokens``, ``q1``, ``q3`` and
-        ``median_input_tokens`` are of their model call, and ``median_total`` is of their running total.
-        ``mean_total`` is the running total over all runs, ended ones included, so it rises to the mean
-        tokens of a run. Then ``method`` and ``notes``.
+        A row for each cell and ``turn``, counted from 1. ``n`` is the number of runs that reached this model call.
+        ``median_tokens``, ``q1``, ``q3`` and ``median_input_tokens`` describe the call in those runs, and
+        ``median_total`` their running total. ``mean_total`` is the mean running total over all runs, including those
+        that have ended, so its last value is the mean tokens per run. The result also has ``method`` and ``notes``.
 
     Examples
     --------
@@ -79,7 +79,7 @@ def context_growth(data: Data, *, by: Names = _BY, include: Include = "completed
     notes = Notes(cells.size)
     selection.explain(cells, notes)
     gaps = cells.tally(has_gap)
-    remark = "median_total, mean_total: totals leave out {} with a model call of unknown tokens"
+    remark = "median_total, mean_total: the totals leave out {} in which a model call has no token count"
     notes.add_each(gaps > 0, lambda n: remark.format(counted(n, "run")), gaps)
     n_summable = pd.Series(cells.tally(selection.kept & ~has_gap)[cell])
     columns = {
@@ -92,17 +92,17 @@ def context_growth(data: Data, *, by: Names = _BY, include: Include = "completed
         "median_total": rows["total"],
         "mean_total": rows["spent"] / n_summable.where(n_summable > 0),
         "include": include,
-        "method": "the main agent's model calls; mean_total: over all runs, those that have ended too",
+        "method": "the main agent's model calls; mean_total: runs that have already ended are included",
         "notes": notes.column[cell],
     }
     return result_table(cells.keys.take(cell).reset_index(drop=True), columns)
 
 
 def _describe_arm(rows: pd.DataFrame, labels: Labels) -> str:
-    """The growth up to the last model call that half of the runs made, since later medians rest on few runs."""
+    """Describe the growth up to the last call that half of the runs reached. Later medians rest on few runs."""
     rows = rows.dropna(subset="median_tokens")
     if rows.empty:
-        return "no run has the tokens of its model calls."
+        return "no run has token counts for its model calls."
     cell = find_cells(rows, by_of(rows)).codes
     usual = rows["n"] >= rows["n"].groupby(cell).transform("max") / 2
     of_cells = rows[usual].groupby(cell[usual])[["turn", "median_tokens"]]
@@ -111,8 +111,8 @@ def _describe_arm(rows: pd.DataFrame, labels: Labels) -> str:
     if last["turn"].max() == 1:
         return f"{opening}, and most runs made no second call."
     return (
-        f"{opening}. The last call that half of the runs made, number {span(last['turn'])}, "
-        f"took {token_span(last['median_tokens'])}."
+        f"{opening}. At least half of the runs reached call {span(last['turn'])}, "
+        f"which took a median of {token_span(last['median_tokens'])}."
     )
 
 
@@ -130,8 +130,8 @@ ANALYSIS = Analysis(
         "q1": Field("Lower quartile", format=rounded_tokens),
         "q3": Field("Upper quartile", format=rounded_tokens),
         "median_input_tokens": Field("Median input", format=rounded_tokens),
-        "median_total": Field("Median total", "A total is a run's tokens up to and with this call.", rounded_tokens),
-        "mean_total": Field("Mean total", "The mean total rises to the mean tokens of a whole run.", rounded_tokens),
+        "median_total": Field("Median total", "A total is a run's tokens so far, including this call.", rounded_tokens),
+        "mean_total": Field("Mean total", "The last mean total is the mean tokens of a whole run.", rounded_tokens),
     },
     table=("turn", "n", "median_tokens", "median_input_tokens", "median_total", "mean_total"),
     caption=caption_with_runs("Tokens of each model call, and their running total"),

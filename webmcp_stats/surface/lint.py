@@ -49,8 +49,8 @@ _METHODS = {
 def lint(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     """Check each tool's definition and its responses for faults that cost an agent calls or tokens.
 
-    Definitions get the checks ``description``, ``lengths``, ``input schema`` and ``hints``. Responses
-    get ``paging``, ``ranking`` and ``errors``, each where the tool gave a response that it applies to.
+    The checks of a definition are ``description``, ``lengths``, ``input schema`` and ``hints``. The checks of a
+    response are ``paging``, ``ranking`` and ``errors``, and each is reported only if it applies to some response.
 
     Parameters
     ----------
@@ -58,14 +58,15 @@ def lint(data: Data, *, by: Names = _BY) -> pd.DataFrame:
         A DataFrame has a row per response (``tool``, ``arguments``, ``result``) or per definition
         (``tool``, ``description``, ``input_schema``, ``annotations``).
     by : str or list of str
-        The columns that make a cell. ``tool`` is always one.
+        The columns that make a cell. ``tool`` is always included.
 
     Returns
     -------
     DataFrame
-        A row per cell and ``check``: ``n`` things examined, ``n_failed``, ``ok`` (null where the text was
-        not recorded), the ``reason`` for the first failure or else for passing, ``where`` that failure is
-        and its ``run_id``, ``method`` and ``notes``.
+        A row for each cell and ``check``. ``n`` is the number of definitions, responses or lists that were examined,
+        and ``n_failed`` the number that failed. ``ok`` is missing if the text was not recorded. ``reason`` explains the
+        first failure, or why the check passed, and ``where`` and ``run_id`` locate that failure. The result also has
+        ``method`` and ``notes``.
 
     Examples
     --------
@@ -82,7 +83,9 @@ def lint(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     if has_responses(data):
         found.append(_of_responses(data, names))
     if not any(len(each) for each in found):
-        raise DataError("The data holds no tool definition, and no response that is paged, ranked or an error.")
+        raise DataError(
+            "There is nothing to check: the data has no tool definitions, and no paged, ranked or error responses."
+        )
     verdicts = pd.concat([each for each in found if len(each)], ignore_index=True)
     by = list(dict.fromkeys([*resolve_by(by, verdicts, [*response_columns(data), *offer_columns(data)]), "tool"]))
     cells = find_cells(verdicts, [*by, "_check"])
@@ -113,7 +116,7 @@ def lint(data: Data, *, by: Names = _BY) -> pd.DataFrame:
 
 
 def _beside_keys(rows: pd.DataFrame, names: list[str], judged: Ints, verdicts: Sequence[Verdict]) -> pd.DataFrame:
-    """Each verdict with the keys and the place of the row that it is about. `_check` is a place in `_METHODS`."""
+    """Join each verdict to the keys and the location of its row. `_check` is a position in `_METHODS`."""
     numbered = {verdict: code for code, verdict in enumerate(dict.fromkeys(verdicts))}
     distinct = pd.DataFrame(
         {
@@ -127,7 +130,7 @@ def _beside_keys(rows: pd.DataFrame, names: list[str], judged: Ints, verdicts: S
 
 
 def _of_definitions(data: Data, names: list[str]) -> pd.DataFrame:
-    """Judge each definition once in each cell, at the first place where it was offered."""
+    """Check each definition once per cell, at the first place where it was offered."""
     rows, definitions = offers(data, [*names, "declarative"])
     rows = rows.take(np.argsort(place_order(rows), kind="stable"))
     rows = rows.drop_duplicates([*rows.columns.intersection(names), "definition"], ignore_index=True)
@@ -135,7 +138,7 @@ def _of_definitions(data: Data, names: list[str]) -> pd.DataFrame:
 
     @cache
     def judge(definition: int, in_run: bool, is_form: bool) -> list[Verdict]:
-        tool = definitions[definition]  # a model is not sent annotations, so its logs rarely hold them
+        tool = definitions[definition]  # annotations are not sent to the model, so logs rarely have them
         return list(check_definition(tool, with_hints=not in_run or tool.annotations is not None, is_form=is_form))
 
     each_row = zip(rows["definition"], in_run, numbers(rows, "declarative") == 1, strict=True)
@@ -153,7 +156,7 @@ def _of_responses(data: Data, names: list[str]) -> pd.DataFrame:
 def _describe_arm(rows: pd.DataFrame, labels: Labels) -> str:
     n_checked, failed = rows["ok"].count(), rows[rows["n_failed"].fillna(0) > 0]
     if not n_checked:
-        return "nothing could be checked, because the logs hold no definitions and no response text."
+        return "nothing could be checked, because the logs have no definitions and no response text."
     if failed.empty:
         return "the tools passed every check."
     names = [f"{check} for {label(tool, labels)}" for tool, check in failed[["tool", "check"]].to_numpy()]
@@ -171,7 +174,7 @@ def _methods(result: pd.DataFrame) -> Iterator[str]:
     if "hints" in checks:
         yield "Tool annotations were checked against those that WebMCP and MCP define."
     if checks & {"paging", "ranking"}:
-        yield "Responses were checked for saying how to get further pages, and for sorting lists before cutting them."
+        yield "Responses were checked for instructions to get the next page, and for sorting lists before truncation."
     if "errors" in checks:
         yield "Error responses were checked for advice on what to do next, by a heuristic on their English wording."
 

@@ -1,4 +1,4 @@
-"""Grade recorded runs again, with checks of the user's own."""
+"""Grade recorded runs again, with the user's own checks."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -33,7 +33,7 @@ _CALL_COLUMNS = ("tool", "arguments", "result", "result_chars", "is_error", "dur
 
 @declared
 def regrade(data: Data, checks: Mapping[str, Check | Rule]) -> pd.DataFrame:
-    """Apply named checks to every run, and set the new verdicts beside the recorded ones.
+    """Apply named checks to every run, and compare the new verdicts with the recorded ones.
 
     A run passes if it passes every check that applies to it. A run with an infrastructure error,
     or to which no check applies, keeps its recorded verdict.
@@ -43,7 +43,7 @@ def regrade(data: Data, checks: Mapping[str, Check | Rule]) -> pd.DataFrame:
     data : Dataset or DataFrame
         A DataFrame has a row per call: ``run_id``, ``tool``, ``result`` and its run's columns.
     checks : dict
-        By name, a function or a rule. A function takes ``(run, calls, response)``: the run's columns as a
+        Maps names to functions or rules. A function takes ``(run, calls, response)``: the run's columns as a
         dict, its calls as a list of dicts, and its final response. It returns True, False, or None where it
         does not apply. A rule, which a study.toml can hold, is a dict: ``answer`` is text that the final
         response must contain, ``result`` text that some call's result must contain, ``tool`` the tool that
@@ -52,9 +52,10 @@ def regrade(data: Data, checks: Mapping[str, Check | Rule]) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row per run: the columns that name it; its ``error``, ``replayed``, ``tokens`` and ``cost_usd``;
-        a column per check; ``passed_before``, ``passed``, ``score_before``, ``score`` (the share of checks
-        passed), ``flipped``, ``method`` and ``notes``. `pass_rates` and `compare` take it as data.
+        A row for each run, with the columns that identify it, its ``error``, ``replayed``, ``tokens`` and ``cost_usd``,
+        and a column for each check. ``passed`` and ``score`` (the share of checks passed) are the new verdicts,
+        ``passed_before`` and ``score_before`` the recorded ones, and ``flipped`` marks a change. The result also has
+        ``method`` and ``notes``, and can be passed as data to `pass_rates` and `compare`.
 
     Examples
     --------
@@ -67,7 +68,7 @@ def regrade(data: Data, checks: Mapping[str, Check | Rule]) -> pd.DataFrame:
         raise OptionError("checks should map names to functions or rules, such as {'cites': {'answer': 'doi'}}.")
     runs, calls = runs_and_steps(data, "calls", column_names(data), _CALL_COLUMNS)
     if runs.empty:
-        raise DataError("The data holds no runs to regrade.")
+        raise DataError("The data has no runs to regrade.")
     functions = {name: _as_function(name, check, runs, calls) for name, check in checks.items()}
     has_error = errored(runs)
     verdicts = _verdicts(functions, runs, calls, np.flatnonzero(~has_error).tolist())
@@ -92,7 +93,7 @@ def regrade(data: Data, checks: Mapping[str, Check | Rule]) -> pd.DataFrame:
         raise OptionError(f"A check cannot be named {name!r}: the result has a column of that name. Rename it.")
     carried = {name: runs[name] for name in _CARRIED if has_values(runs, name)}
     by_check = {name: verdicts[name].astype("boolean") for name in checks}
-    # The id is long, so it names the rows only where the other columns cannot.
+    # Run ids are long, so they label the rows only if the other columns do not tell the runs apart.
     names = [name for name in identity if name != "run_id"]
     names = names if names and find_cells(runs, names).size == len(runs) else identity
     result = result_table(runs[names], {**run_id_column(runs, names), **carried, **by_check, **columns})
@@ -105,7 +106,7 @@ def _verdicts(checks: Mapping[str, Check], runs: pd.DataFrame, calls: pd.DataFra
     for call in call_records:
         call["arguments"] = parsed(call["arguments"])
     spans = list(pairwise(np.searchsorted(calls["run"], np.arange(len(runs) + 1))))
-    # Where a condition records answers, a run without one gave none. Elsewhere the answer is unknown.
+    # If a condition records answers, a run without one did not answer. Otherwise its answer is unknown.
     with_answers = {run.get("condition") for run in run_records if run.get("final_response") is not None}
 
     verdicts = np.full((len(runs), len(checks)), np.nan)
@@ -115,7 +116,7 @@ def _verdicts(checks: Mapping[str, Check], runs: pd.DataFrame, calls: pd.DataFra
         for column, (name, check) in enumerate(checks.items()):
             verdicts[row, column] = _verdict(name, check, run, call_records[slice(*spans[row])], response)
     for name in np.array(list(checks))[np.isnan(verdicts).all(axis=0)].tolist():
-        raise OptionError(f"Check {name!r} applies to no run. It should return True or False for some.")
+        raise OptionError(f"Check {name!r} applies to no run. It must return True or False for at least one.")
     return pd.DataFrame(verdicts, columns=list(checks))
 
 
@@ -123,7 +124,7 @@ def _verdict(name: str, check: Check, run: Record, calls: list[Record], response
     try:
         verdict = check(run, calls, response)
     except Exception as error:
-        hint = " The source holds no final responses for this condition." if response is None else ""
+        hint = " The logs have no final responses for this condition." if response is None else ""
         raise DataError(
             f"Check {name!r} failed on run {run['run_id']!r}: {type(error).__name__}: {error}.{hint}"
         ) from error
@@ -154,8 +155,8 @@ def _describe_arm(rows: pd.DataFrame, _labels: Labels) -> str:
     if not rows["passed_before"].count():
         return f"{text}."
     if flipped.empty:
-        return f"{text}, which changed no verdict."
-    return f"{text}, which turned {counted((~flipped).sum(), 'run')} to failing and {flipped.sum():,} to passing."
+        return f"{text}, and no verdict changed."
+    return f"{text}. {counted((~flipped).sum(), 'run')} changed from pass to fail, and {flipped.sum():,} the other way."
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:

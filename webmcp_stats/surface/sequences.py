@@ -43,7 +43,7 @@ def sequences(
     data : Dataset or DataFrame
         A DataFrame has a row per call: ``run_id``, ``position``, ``tool`` and its run's columns.
     baseline : str, optional
-        The condition to set the others against.
+        The condition to compare the others with.
     treatment : str, optional
         The only other condition to list.
     on : str
@@ -51,17 +51,18 @@ def sequences(
     by : str or list of str
         The columns that make a cell.
     include : {"completed", "passed", "all"}
-        Which runs count. A run whose calls were not recorded never does, and ``notes`` counts it.
+        Which runs count. Runs without recorded tool calls are always excluded, and ``notes`` says how many.
 
     Returns
     -------
     DataFrame
-        A row per cell, condition and ``sequence``, with its length in ``tool_calls``; the ``n`` runs that
-        followed it and their ``share`` of the condition's; their ``median_tokens``; the ``run_id`` of the one
-        nearest that median; ``method`` and ``notes``.
-        Given a baseline, also ``baseline_share``, which is 0 for a new sequence; ``edit``, the calls added
-        and dropped against the baseline's most common sequence; and ``added_tokens``, against that
-        sequence's median.
+        A row for each cell, condition and ``sequence``. ``tool_calls`` is its length, ``n`` the number of runs that
+        followed it, and ``share`` their share of the condition's runs. ``median_tokens`` is their median, and
+        ``run_id`` names the run nearest to it. The result also has ``method`` and ``notes``.
+
+        With a baseline, there are three more columns. ``baseline_share`` is 0 for a new sequence. ``edit`` lists the
+        calls added and removed, and ``added_tokens`` is the difference in median tokens, both relative to the
+        baseline's most common sequence.
 
     Examples
     --------
@@ -72,7 +73,7 @@ def sequences(
     [['claude-haiku-4-5', 5, '+1 get_related_posts'], ['...glm-5.3-flash', 5, '+1 get_related_posts']]
     """
     if baseline is None and treatment is not None:
-        raise OptionError("A treatment needs a baseline to be set against. Give both, or neither.")
+        raise OptionError("A treatment needs a baseline to be compared with. Give both, or neither.")
     found = call_traces(data, include, [*as_list(by), on, "tokens"])
     runs, kept = found.runs, found.selection.kept
     by = [name for name in resolve_by(by, runs, column_names(data)) if name != on]
@@ -81,7 +82,7 @@ def sequences(
     arm_notes = Notes(arms.size)
     found.selection.explain(arms, arm_notes)
 
-    # An arm with no run that counts keeps one row, whose sequence is -1.
+    # An arm whose runs are all excluded keeps one row, with the sequence code -1.
     codes, distinct = _sequence_of_each_run(found)
     each = pd.DataFrame({"arm": arms.codes, "calls": np.where(kept, codes, -1), "tokens": numbers(runs, "tokens")})
     each = each.assign(n=kept, tokens=each["tokens"].where(kept))[kept | (arms.tally(kept) == 0)[arms.codes]]
@@ -102,7 +103,7 @@ def sequences(
         **run_id_column(rows, list(keys.columns)),
         "include": include,
     }
-    method = "tool names in the order called, whatever their arguments"
+    method = "tool names in the order called, ignoring their arguments"
     if baseline is None:
         return result_table(keys, {**columns, "method": method, "notes": notes.column})
 
@@ -111,14 +112,14 @@ def sequences(
         check_choice(on, name, keys[on].dropna().unique())
     rows["cell"], rows["is_baseline"] = find_cells(keys, by).codes, keys[on].isin([baseline])
     columns |= _against_baseline(rows, distinct, notes)
-    method += f"; edit, added_tokens: against the most common sequence of {baseline}"
+    method += f"; edit, added_tokens: the reference is the most common sequence of {baseline}"
     result = result_table(keys, {**columns, "method": method, "notes": notes.column})
     result = result.take(np.lexsort((~rows["is_baseline"], rows["cell"])))
     return (result if treatment is None else result[result[on].isin(chosen)]).reset_index(drop=True)
 
 
 def _sequence_of_each_run(found: Traces) -> tuple[list[int], list[Calls]]:
-    """Each run's place among the distinct sequences, which are sorted with the shortest first."""
+    """Return each run's position among the distinct sequences, and those sequences, shortest first."""
     tools = found.steps["tool"].tolist()
     bounds = np.searchsorted(found.steps["run"], np.arange(len(found.runs) + 1)).tolist()
     of_run = [tuple(tools[start:end]) for start, end in pairwise(bounds)]
@@ -143,7 +144,7 @@ def _against_baseline(rows: pd.DataFrame, distinct: list[Calls], notes: Notes) -
     base = rows[rows["is_baseline"] & (rows["n"] > 0)]
     usual = rows[["cell"]].merge(base.drop_duplicates("cell"), on="cell", how="left")
     same = rows[["cell", "calls"]].merge(base, on=["cell", "calls"], how="left")
-    notes.add(usual["calls"].isna().to_numpy(), "the baseline has no run that counts in this cell")
+    notes.add(usual["calls"].isna().to_numpy(), "the baseline has no usable run to compare with")
     comparable = usual["calls"].notna() & (rows["n"] > 0)
     edits = [
         _edit(distinct[int(before)], distinct[after]) if known else None
@@ -167,15 +168,15 @@ def _describe_arm(rows: pd.DataFrame, _labels: Labels) -> str:
     if runs.empty:
         return "no run has its tool calls recorded."
     if len(runs) == 1:
-        return f"every run followed one sequence of tool calls, {runs.index[0]}."
+        return f"every run followed the same sequence of tool calls: {runs.index[0]}."
     return (
-        f"{counted(runs.sum(), 'run')} followed {len(runs):,} different sequences of tool calls. "
-        f"None was more common than {runs.idxmax()}, with {counted(runs.max(), 'run')}."
+        f"the runs followed {len(runs):,} different sequences of tool calls. "
+        f"{'The' if (runs == runs.max()).sum() == 1 else 'One of the'} most common was {runs.idxmax()}."
     )
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    """The sequences that the baseline never followed, the most frequent first. Without any, each arm's usual one."""
+    """Report the sequences that never occur in the baseline or, if there are none, each arm's most common one."""
     new = result[result["baseline_share"] == 0] if "baseline_share" in result else result.iloc[:0]
     if new.empty:
         yield from findings_by_arm(result, labels, _describe_arm)
@@ -184,12 +185,12 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     told, rest = new.iloc[: MOST_FINDINGS - 1], new.iloc[MOST_FINDINGS - 1 :]
     for name, (index, row) in zip(cell_names(told, by_of(result), labels), told.iterrows(), strict=True):
         text = (
-            f"In {name}, {row['n']:,} of {counted(round(row['n'] / row['share']), 'run')} followed a sequence of "
-            f"tool calls that no baseline run did ({row['edit']})"
+            f"In {name}, {counted(row['n'], 'run')} ({percent(row['share'])}) followed a sequence of "
+            f"tool calls that never occurred in the baseline ({row['edit']})"
         )
         if not pd.isna(added := row["added_tokens"]):
-            text += f", with a median of {rounded_tokens(abs(added))} {'fewer' if added < 0 else 'more'} tokens "
-            text += "than the baseline's most common one"
+            text += f". Its median was {rounded_tokens(abs(added))} tokens {'lower' if added < 0 else 'higher'} "
+            text += "than that of the baseline's most common sequence"
         yield Finding(f"{text}.", [index])
     if len(rest):
         yield Finding(f"The table has {counted(len(rest), 'more new sequence')}.", rest.index.tolist())
@@ -202,20 +203,23 @@ ANALYSIS = Analysis(
         "sequence": Field("Sequence", names_row=True),
         "tool_calls": Field("Calls"),
         "n": Field("n", "n is the number of runs that followed the sequence."),
-        "share": Field("Share", "Share is the part of the arm's runs that followed the sequence.", percent),
+        "share": Field("Share", "Share is the percentage of the arm's runs that followed the sequence.", percent),
         "median_tokens": Field("Median tokens", format=rounded_tokens),
         "run_id": Field("Typical run"),
         "baseline_share": Field("Baseline share", format=percent),
-        "edit": Field("Edit", "The edit lists the calls added and dropped against the baseline's usual sequence."),
+        "edit": Field(
+            "Edit", "The edit lists the calls added to, or removed from, the baseline's most common sequence."
+        ),
         "added_tokens": Field("Added tokens", format=partial(rounded_tokens, signed=True)),
     },
     table=lambda result: (
         "sequence",
         "n",
-        *(("edit", "added_tokens") if "edit" in result else ("share", "median_tokens")),
+        "share",
+        *(("edit", "added_tokens") if "edit" in result else ("median_tokens",)),
         "run_id",
     ),
-    caption=caption_with_runs("The orders in which tools were called"),
+    caption=caption_with_runs("Sequences of tool calls"),
     findings=_findings,
-    methods=lambda _: ["Runs were grouped by the names of the tools in the order called, whatever their arguments."],
+    methods=lambda _: ["Runs were grouped by the names of the tools in the order called, ignoring their arguments."],
 )

@@ -1,4 +1,4 @@
-"""Which tools agents called, and how the calls went."""
+"""Which tools the agents called, how often, and with what errors."""
 
 from collections.abc import Iterator, Mapping
 from numbers import Real
@@ -28,14 +28,14 @@ from webmcp_stats.surface.shared.budgets import EVERY_OTHER_TOOL, look_up_tools
 from webmcp_stats.surface.shared.findings import caption_with_runs, findings_by_arm
 from webmcp_stats.surface.shared.json_text import compact
 from webmcp_stats.surface.shared.traces import Traces, call_traces
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 ANY_TOOL, NO_TOOL = "(any tool)", "(no tool)"
 _BY = Default(("condition", "model"))
 _COUNTS = ["calls", "n_unserved", "n_errors", "n_recovered", "most_calls", "most_identical"]
-# What a log may not record of a call: the columns that lack it, and its name in a note.
+# Details of a call that a log may lack: the result's columns that are affected, and the wording for the note.
 _GAPS = {
-    "unserved": ("n_unserved", "a record of the tools served"),
+    "unserved": ("n_unserved", "a record of the tools offered"),
     "failed": ("n_errors, n_recovered, error_pass_rate", "a recorded outcome"),
     "identical": ("most_identical", "recorded arguments"),
     "spend": ("worst_spend_usd", "a price"),
@@ -50,7 +50,7 @@ def tool_use(
     price: float | Mapping[str, float] | None = None,
     include: Include = "completed",
 ) -> pd.DataFrame:
-    """Count, for each cell and tool, the runs that called it and what became of the calls.
+    """Count each tool's calls and errors in each cell, and the runs that used the tool.
 
     Parameters
     ----------
@@ -61,18 +61,20 @@ def tool_use(
     price : float or dict, optional
         US dollars per call, for all tools or by tool; ``"*"`` stands for every other tool.
     include : {"completed", "passed", "all"}
-        Which runs count. A run whose calls were not recorded never does, and ``notes`` counts it.
+        Which runs count. Runs without recorded tool calls are always excluded, and ``notes`` says how many.
 
     Returns
     -------
     DataFrame
-        A row per cell and ``tool``, then one for ``"(any tool)"`` and one for ``"(no tool)"``.
-        ``n`` runs, of which ``n_using`` called the tool, as a ``share``; ``calls``; ``n_unserved``, calls
-        to a tool that the run was not offered; ``n_errors``; ``n_recovered``, errors after which the run
-        called that tool with success; ``error_pass_rate``, of the runs that met an error; ``most_calls`` in
-        one run; ``most_identical``, the most times that one run made the same call; given a price,
-        ``worst_spend_usd`` of one run; ``median_duration_s`` and ``max_duration_s`` of a call; ``method``
-        and ``notes``.
+        A row for each cell and ``tool``, followed by rows for ``"(any tool)"`` and ``"(no tool)"``. Of the cell's ``n``
+        runs, ``n_using`` called the tool, which is their ``share``. ``calls`` counts the calls, ``n_unserved`` those to
+        a tool that the run was not offered, and ``n_errors`` those that failed. ``n_recovered`` counts the errors after
+        which the run called the tool successfully, and ``error_pass_rate`` is the pass rate of the runs that had an
+        error.
+
+        ``most_calls``, ``most_identical`` (repeats of the same call) and, given a price, ``worst_spend_usd`` are maxima
+        over single runs. ``median_duration_s`` and ``max_duration_s`` describe single calls. The result also has
+        ``method`` and ``notes``.
 
     Examples
     --------
@@ -124,10 +126,10 @@ def tool_use(
 
 
 def _served(data: Data, found: Traces) -> pd.DataFrame:
-    """Each `tool` offered to each `run`: those that it lists, or else those of its condition's catalog."""
+    """The tools offered to each run: those that the run lists, or else those in its condition's catalog."""
     names = ["run_id", "condition", "tool"]
     offered = pd.DataFrame() if isinstance(data, pd.DataFrame) else take(data, [*names, "partial"], "tools")
-    offered = offered[numbers(offered, "partial") != 1]  # a tool that such a listing lacks may have been served
+    offered = offered[numbers(offered, "partial") != 1]  # an incomplete list cannot show that a tool was absent
     offered = offered.reindex(columns=names).astype("string").dropna(subset="tool").drop_duplicates()
     runs = found.runs.reindex(columns=names[:2]).astype("string").reset_index(names="run")[found.selection.kept]
     own = runs.merge(offered.dropna(subset="run_id"), on="run_id")
@@ -137,7 +139,7 @@ def _served(data: Data, found: Traces) -> pd.DataFrame:
 
 
 def _judged(found: Traces, served: pd.DataFrame) -> pd.DataFrame:
-    """What is known of each call, as 1, 0 or NaN, and how often its run made the `identical` call."""
+    """Flag each call as 1, 0 or NaN for each outcome, and count the `identical` calls in its run."""
     calls = found.steps[["run", "tool"]].assign(
         failed=numbers(found.steps, "is_error"), duration=numbers(found.steps, "duration_s")
     )
@@ -166,7 +168,7 @@ def _prices(tools: "pd.Series[str]", price: float | Mapping[str, float] | None, 
 
 
 def _listed(cells: Cells, seen: pd.DataFrame) -> pd.DataFrame:
-    """The result's rows. A cell lists the tools of its other conditions too, so that a shift to 0% shows."""
+    """The result's rows. A cell also lists the tools of other conditions, so that a drop to 0% is visible."""
     family = find_cells(cells.keys, [name for name in cells.keys.columns if name != "condition"]).codes
     every_cell = pd.DataFrame({"cell": range(cells.size), "family": family})
     tools = pd.DataFrame({"family": family[cells.codes[seen["run"]]], "tool": seen["tool"].array}).drop_duplicates()
@@ -199,17 +201,20 @@ def _totals(calls: pd.DataFrame) -> pd.DataFrame:
 def _describe_arm(rows: pd.DataFrame, labels: Labels) -> str:
     totals, tools = rows[rows["tool"] == ANY_TOOL], rows[~rows["tool"].isin([ANY_TOOL, NO_TOOL])]
     sentences = []
-    if len(totals):
+    if len(totals) == 1:
         sentences.append(f"{totals['n_using'].sum():,} of {counted(totals['n'].sum(), 'run')} called a tool.")
-    calls = tools.groupby("tool")["calls"].sum()
-    if calls.sum():
-        sentences.append(
-            f"The most used tool was {label(calls.idxmax(), labels)}, with {calls.max():,} of "
-            f"{counted(calls.sum(), 'call')}."
-        )
-    if n_errors := tools["n_errors"].sum():
-        sentences.append(f"Tools returned {counted(n_errors, 'error')}.")
-    text = " ".join(sentences) or "these rows hold no tool call."
+    elif totals["n"].sum():
+        share = "Every run" if totals["n_using"].sum() == totals["n"].sum() else "Not every run"
+        sentences.append(f"{share if totals['n_using'].sum() else 'No run'} called a tool.")
+    by_tool = tools.groupby("tool")[["calls", "n_errors"]].sum()
+    if by_tool["calls"].sum():
+        # An arm with several rows for the tool has no count of its own in the table.
+        tool = by_tool["calls"].idxmax()
+        calls = f", with {counted(by_tool['calls'].max(), 'call')}" if (tools["tool"] == tool).sum() == 1 else ""
+        sentences.append(f"The most used tool was {label(tool, labels)}{calls}.")
+    if failing := [label(tool, labels) for tool in by_tool.index[by_tool["n_errors"] > 0]]:
+        sentences.append(f"Errors came from {some_of(failing)}.")
+    text = " ".join(sentences) or "these rows have no tool calls."
     return text[0].lower() + text[1:]
 
 
@@ -225,18 +230,18 @@ ANALYSIS = Analysis(
         "n_using": Field("Runs using", "Runs using 4/5 means that 4 of the 5 runs called the tool.", out_of="n"),
         "share": Field("Share", format=percent),
         "calls": Field("Calls"),
-        "n_unserved": Field("Not served", "A call is not served if the run was not offered that tool."),
+        "n_unserved": Field("Not offered", "Not offered counts calls to a tool that the run was not given."),
         "n_errors": Field("Errors"),
-        "n_recovered": Field("Recovered", "An error is recovered if the run later called that tool with success."),
+        "n_recovered": Field("Recovered", "An error is recovered if a later call of that tool in the run succeeded."),
         "error_pass_rate": Field("Passed after an error", format=percent),
-        "most_calls": Field("Most calls", "Most calls is the largest number that one run made."),
+        "most_calls": Field("Most calls", "Most calls is the largest number of calls in a single run."),
         "most_identical": Field("Most identical"),
-        "worst_spend_usd": Field("Worst spend (USD)", "The worst spend is the most that one run's calls cost."),
+        "worst_spend_usd": Field("Max cost (USD)", "Max cost is the highest cost of a single run's calls."),
         "median_duration_s": Field("Median (s)"),
         "max_duration_s": Field("Max (s)"),
     },
     table=("tool", "n_using", "calls", "n_errors", "n_recovered", "most_calls", "worst_spend_usd"),
-    caption=caption_with_runs("The tools that runs called, and how the calls went"),
+    caption=caption_with_runs("Calls and errors of each tool"),
     findings=_findings,
     methods=lambda _: ["Tool use was counted from the recorded calls."],
 )

@@ -1,7 +1,8 @@
-"""Account for a run's tokens from its model calls.
+"""Count where a run's tokens went, from the input and output tokens of its model calls.
 
-The first model call of a context shows the prompt. Whatever the context gains between two calls belongs to what came
-between them, and is sent again with each later call.
+A context is the conversation of one agent or sub-agent. The input of its first model call is the prompt. Growth of the
+context between two model calls is attributed to the output and the tool responses that came between them, and is sent
+again with each later call.
 """
 
 import numpy as np
@@ -12,14 +13,14 @@ from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.stats.samples import Floats, Ints
 
 TURN_COLUMNS = ("role", "agent", "replayed", "input_tokens", "output_tokens", "reasoning_tokens")
-_LARGEST_SCALE = 1.5  # of a model's count of a response to ours
+_LARGEST_SCALE = 1.5  # the most that a model's token count of a response exceeds ours, as a ratio
 
 
 def model_calls(turns: pd.DataFrame) -> pd.DataFrame:
-    """The agents' own model calls whose input is known, with those of one context together and in order.
+    """Select the agents' model calls that have a known input, grouped by context and in order.
 
-    `prompt` is the part of `input` that is the context's prompt, and `history` is the rest. `growth` is what the
-    history has gained by the next call, and is NaN for the context's last call.
+    `prompt` is the part of `input` that is the context's prompt, and `history` is the rest. `growth` is the increase in
+    the history at the next call, and is NaN for a context's last call.
     """
     labels = turns.reindex(columns=["run", "role", "agent"])
     is_subagent, position = labels["role"].isin(["subagent"]), numbers(turns, "position")
@@ -41,7 +42,7 @@ def model_calls(turns: pd.DataFrame) -> pd.DataFrame:
 
 
 def issuing_turns(turns: pd.DataFrame, calls: pd.DataFrame) -> Ints:
-    """For each tool call, the row of `turns` that made it, or -1. The calls have `run`, `turn` and a rough `size`."""
+    """Find the row of `turns` that made each tool call, or -1. `calls` has `run`, `turn` and a rough `size`."""
     places = turns[["run", "position"]].reset_index(names="row").dropna().drop_duplicates(["run", "position"])
     logged = calls[["run", "turn"]].merge(places, how="left", left_on=["run", "turn"], right_on=["run", "position"])
     rows = logged["row"].fillna(-1).to_numpy(np.intp, copy=True)
@@ -52,10 +53,11 @@ def issuing_turns(turns: pd.DataFrame, calls: pd.DataFrame) -> Ints:
 
 
 def _match_by_order(turns: pd.DataFrame, calls: pd.DataFrame) -> Ints:
-    """Match tool calls to model calls where the log does not link them.
+    """Match tool calls to model calls when the log does not link them.
 
-    With as many tool calls as gaps between model calls, each gap has one. Otherwise the run's responses are laid end
-    to end along its growth, and each goes to the gap that holds its middle.
+    If a run has as many tool calls as gaps between model calls, each gap gets one. Otherwise the responses' cumulative
+    sizes are aligned with the context's cumulative growth, and each response goes to the gap that contains its
+    midpoint.
     """
     gaps = turns[turns["growth"].notna() & turns["run"].isin(calls["run"])].sort_values(["run", "position"])
     n_gaps, n_calls = gaps["run"].value_counts(), calls["run"].value_counts()
@@ -67,7 +69,7 @@ def _match_by_order(turns: pd.DataFrame, calls: pd.DataFrame) -> Ints:
     )
     size = calls["size"].clip(lower=1).mask(calls["run"].isin(one_each), 1)
     of_gaps, of_calls = room.groupby(gaps["run"]), size.groupby(calls["run"])
-    # Each run covers the stretch from its number to the next, so one search serves all runs.
+    # Run number r is mapped to the interval from r to r + 1, so that one search handles all runs.
     ends = gaps["run"] + of_gaps.cumsum() / of_gaps.transform("sum")
     middles = calls["run"] + (of_calls.cumsum() - size / 2) / of_calls.transform("sum")
     can_match = calls["run"].isin(n_gaps.index) & ~calls["run"].isin(calls["run"][size.isna()])
@@ -79,10 +81,11 @@ def _match_by_order(turns: pd.DataFrame, calls: pd.DataFrame) -> Ints:
 def carried_tokens(
     turns: pd.DataFrame, issued_by: Ints, sizes: Floats, run_outputs: Floats
 ) -> tuple[Floats, pd.DataFrame]:
-    """The input tokens that later model calls spent on each turn's output, and each tool call's figures.
+    """Return the input tokens that later model calls spent on each turn's output, and a table of the tool calls.
 
-    Those are the tokens that its response `added` to the context, and those spent on it in all, as `carried`.
-    Responses that arrived together share their growth in proportion to their `sizes`, or equally if one is unknown.
+    In that table, `added` is the tokens that a response added to the context, and `carried` is the input tokens spent
+    on it over all later calls. Responses that arrived together share the growth in proportion to their `sizes`, or
+    equally if a size is unknown.
     """
     is_matched = issued_by >= 0
     turn, size = issued_by[is_matched], sizes[is_matched]
@@ -101,7 +104,7 @@ def carried_tokens(
 
 
 def _likely_outputs(turns: pd.DataFrame, measured: Floats, run_outputs: Floats) -> "pd.Series[float]":
-    """For a log with only each run's output: the growth that is too much for the responses, up to that total."""
+    """Infer each call's output from the growth that the responses cannot explain, up to the run's total output."""
     run = turns["run"]
     excess = (turns["growth"] - _LARGEST_SCALE * measured).clip(lower=0).where(turns["output"].isna()).fillna(0)
     unassigned = (run_outputs[run] - turns["output"].groupby(run).transform("sum")).clip(lower=0)
@@ -110,7 +113,7 @@ def _likely_outputs(turns: pd.DataFrame, measured: Floats, run_outputs: Floats) 
 
 
 def _divide_growth(turns: pd.DataFrame, measured: Floats, n_responses: Ints) -> tuple[Floats, Floats]:
-    """What each turn's output, and the responses to it, added to the context."""
+    """Split the growth after each turn into the model's output and the tool responses."""
     growth, output = np.nan_to_num(turns["growth"].to_numpy()), turns["output"].to_numpy()
     visible = np.maximum(output - turns["reasoning"].to_numpy(), 0)
     # Some providers send reasoning back and some do not. The responses' own size shows which happened.
@@ -118,7 +121,7 @@ def _divide_growth(turns: pd.DataFrame, measured: Floats, n_responses: Ints) -> 
     responses = growth - np.where(keeps_reasoning, output, visible)
     # If far too little is left for the responses, the output was not all sent back.
     responses = np.where(responses < measured / 2, np.minimum(measured, growth), np.maximum(responses, 0))
-    # A context that shrank does not show what it gained, so the sizes themselves stand in.
+    # If the context shrank, its growth says nothing about what was added, so the measured sizes are used.
     has_shrunk = growth < 0
     return (
         np.where(has_shrunk, visible, growth - responses),
@@ -127,7 +130,7 @@ def _divide_growth(turns: pd.DataFrame, measured: Floats, n_responses: Ints) -> 
 
 
 def _times_sent(turns: pd.DataFrame, added: Floats) -> Floats:
-    """How often a token that was added after each turn is sent. When a context shrinks, all its history does alike."""
+    """How many times a token added after each turn is sent. A context that shrinks loses history evenly."""
     growth, history = turns["growth"].to_numpy(), turns["history"].to_numpy()
     stops = np.flatnonzero(~(growth >= 0))  # the context ends or shrinks after these turns
     times_after_stop = np.zeros(len(stops))

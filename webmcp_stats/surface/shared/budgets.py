@@ -1,4 +1,4 @@
-"""The budgets that a user gives: the largest response allowed, by tool."""
+"""Check and look up the user's budgets, which give the largest allowed response for each tool."""
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
@@ -13,9 +13,9 @@ EVERY_OTHER_TOOL = "*"
 
 
 def check_budgets(budgets: object, known_tools: Iterable[str]) -> None:
-    """A budget for a tool that is not known is an error, so that a typing mistake cannot pass a check."""
+    """Validate the budgets. An unknown tool is an error, so that a misspelt name cannot make an audit pass."""
     if not isinstance(budgets, Mapping):
-        raise OptionError(f"budgets should map tools to sizes, such as {{'*': 600}}, not be {budgets!r}.")
+        raise OptionError(f"budgets must map tools to sizes, such as {{'*': 600}}, but it is {budgets!r}.")
     known = sorted(known_tools, key=str)
     for tool, size in budgets.items():
         if isinstance(size, bool) or not isinstance(size, Real) or not 0 < float(size) < np.inf:
@@ -25,7 +25,7 @@ def check_budgets(budgets: object, known_tools: Iterable[str]) -> None:
 
 
 def look_up_tools(amounts: Mapping[str, float], tools: "pd.Series[str]") -> NDArray[np.float64]:
-    """Each tool's own entry, or else the entry for every other tool, or else NaN."""
+    """Look up each tool's entry, falling back to the "*" entry and then to NaN."""
     codes, names = pd.factorize(tools, use_na_sentinel=False)
     fallback = amounts.get(EVERY_OTHER_TOOL, np.nan)
     return np.array([amounts.get(name, fallback) for name in names], float)[codes]

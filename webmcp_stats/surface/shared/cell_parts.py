@@ -1,4 +1,4 @@
-"""The mean of each part of the runs' tokens, in each cell. `breakdown` lists these, and `explain` compares them."""
+"""Each cell's mean tokens by part, which `breakdown` lists and `explain` compares."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,25 +16,28 @@ from webmcp_stats.surface.shared.run_parts import CAVEATS, RunParts
 from webmcp_stats.wording import counted
 
 NOT_SPLIT = "not split"
-# The share of a cell that must be split. A fit fails most on long runs, so those that it leaves are not typical.
+# The share of a cell's runs that must be split. It is higher for a fit, which tends to fail on the longest runs.
 _LEAST_COUNTED, _LEAST_FITTED = 0.5, 0.9
 _METHODS = {
     False: "counted from the input and output tokens of each model call",
     True: "estimated by fitting each run's input tokens to the sizes of its responses",
 }
 FIT_FIELDS = {
-    "estimated": Field("Estimated", "An estimated split was fitted to the runs' totals, for want of model calls."),
-    "fit_error": Field("Fit error", "The fit error is the most that the fit missed a run's input tokens by.", percent),
+    "estimated": Field("Estimated", "A split is estimated from the runs' totals if the logs lack the model calls."),
+    "fit_error": Field(
+        "Fit error", "The fit error is the fit's largest relative error in a run's input tokens.", percent
+    ),
 }
 
 
 class CellParts(NamedTuple):
-    """Means over the runs that could be split.
+    """Means over the runs whose tokens could be split into parts.
 
-    `cells` has a row per cell: `n` and the mean `total` of all its runs; `coverage`, the weight of those that were
-    split; their `model_calls`, `prompt` and `output`; and `fit_error`. For each `cell` and `tool`, `responses` has
-    the tokens that it `added` to the context, and the `tokens` spent on those in all. `weights` has each run's weight
-    in these means, which is 0 if it was not split.
+    `cells` has a row for each cell. `n` and the mean `total` cover all its runs, and `coverage` is the share that was
+    split. `model_calls`, `prompt`, `output` and `fit_error` describe the runs that were split.
+
+    `responses` has a row for each `cell` and `tool`, with the tokens `added` to the context and the `tokens` spent on
+    sending them. `weights` has each run's weight in these means, which is 0 if the run was not split.
     """
 
     cells: pd.DataFrame
@@ -58,7 +61,7 @@ def align(parts: RunParts, runs: pd.DataFrame) -> RunParts:
 
 
 def mean_parts(parts: RunParts, cells: Cells, weights: Floats) -> CellParts:
-    """Average the parts. A run with a weight of 0 does not count. A cell is split only if most of its runs are."""
+    """Average the parts, ignoring runs with a weight of 0. A cell is split only if most of its runs are."""
     runs, calls = parts
     counts = weights > 0
 
@@ -88,7 +91,7 @@ def mean_parts(parts: RunParts, cells: Cells, weights: Floats) -> CellParts:
 
 
 def note_obstacles(parts: RunParts, cells: Cells, counts: Bools, has_split: Bools, notes: Notes) -> None:
-    """Say which runs could not be split, and where a split rests on more than the log says."""
+    """Note the runs that could not be split, and the assumptions that were needed to split the others."""
     runs = parts.runs
     for obstacle in sorted(set(runs["obstacle"][counts]) - {""}):
         n = cells.tally(counts & (runs["obstacle"] == obstacle).to_numpy())
@@ -100,11 +103,11 @@ def note_obstacles(parts: RunParts, cells: Cells, counts: Bools, has_split: Bool
 
 
 def method_columns(fit_error: Floats, has_split: Bools, cell: Ints, notes: Notes) -> dict[str, object]:
-    """`estimated`, `fit_error`, `method` and `notes`, for rows of these cells."""
+    """Build the columns `estimated`, `fit_error`, `method` and `notes`. `cell` gives each row's cell."""
     is_estimated = ~np.isnan(fit_error)
     notes.add_each(
         is_estimated,
-        lambda most: f"the split is an estimate, which fits each run's input to within {most:.1%}",
+        lambda most: f"the split is an estimate, and reproduces each run's input tokens to within {most:.1%}",
         fit_error.round(3).clip(min=0.001),
     )
     methods = pd.Series(is_estimated).map(_METHODS).where(has_split, NOT_SPLIT)
@@ -117,15 +120,15 @@ def method_columns(fit_error: Floats, has_split: Bools, cell: Ints, notes: Notes
 
 
 def method_sentences(result: pd.DataFrame) -> Iterator[str]:
-    """How the parts were found, for a paper."""
+    """Describe how the parts were found, for a paper's methods section."""
     if (~result["estimated"] & (result["method"] != NOT_SPLIT)).any():
         yield (
-            "Tokens were attributed by accounting: the first model call of a context gives its prompt, and what the "
-            "context gains between two calls belongs to the output and the tool responses that came between them."
+            "The input of an agent's first model call was taken as its prompt. Growth of the input between two model "
+            "calls was attributed to the model's output and the tool responses that came between them."
         )
     if result["estimated"].any():
         yield (
-            "Where model calls were not recorded, each run's input tokens were fitted as a prompt sent with every "
-            "model call plus its tool responses as later calls carry them, with one prompt size and one scale for "
-            "each model and condition."
+            "Where model calls were not recorded, each run's input tokens were fitted as the sum of a prompt, sent "
+            "with every model call, and the tool responses, each sent with every later call. One prompt size and one "
+            "scale factor for the responses were fitted for each model and condition."
         )

@@ -24,9 +24,10 @@ _CHANGES_STATE = re.compile(r"(add|create|delete|remove|update|send|submit|buy|p
 
 
 def check_definition(tool: Definition, *, with_hints: bool, is_form: bool) -> Iterator[Verdict]:
-    """Judge a definition. `with_hints` is False for sources that never record annotations.
+    """Check one definition.
 
-    A form is a declarative tool, which is written in HTML.
+    `with_hints` is False for sources that never record annotations. `is_form` marks a declarative tool, which is an
+    HTML form.
     """
     if not tool.recorded:
         yield Verdict("definition", None, "Only the name was recorded, so it cannot be checked.")
@@ -34,17 +35,17 @@ def check_definition(tool: Definition, *, with_hints: bool, is_form: bool) -> It
     described = bool((tool.description or "").strip())
     checks = {
         "description": (
-            [] if described else ["Has none, so an agent cannot tell when to use it."],
-            "Has one.",
+            [] if described else ["The tool has no description, so an agent cannot tell when to use it."],
+            "The tool has a description.",
         ),
         "lengths": (list(_too_long(tool)), "Within Chrome's suggested lengths."),
         "input schema": (
             list(_schema_faults(tool.schema)),
-            "Takes no input." if tool.schema is None else "Valid.",
+            "The tool takes no input." if tool.schema is None else "The schema is valid.",
         ),
     }
     if with_hints:
-        fine = "Is a form, which cannot set hints." if is_form else "Says whether it changes anything."
+        fine = "A form cannot set hints." if is_form else "The hints say whether the tool changes anything."
         checks["hints"] = (list(_hint_faults(tool, is_form)), fine)
     for check, (faults, fine) in checks.items():
         yield Verdict(check, not faults, " ".join(faults) or fine)
@@ -82,21 +83,21 @@ def _schema_faults(schema: Any) -> Iterator[str]:
     if schema is None:
         return
     if not isinstance(schema, dict):
-        yield "Is not a JSON object."
+        yield "The schema is not a JSON object."
         return
     names_draft = isinstance(schema.get("$schema"), str)
     draft: Any = validators.validator_for(schema if names_draft else {}, default=Draft202012Validator)
     try:
         draft.check_schema(schema, format_checker=None)  # patterns are JavaScript's, which Python may refuse
     except SchemaError as error:
-        yield f"Is not valid JSON Schema at {error.json_path}: {error.message}."
+        yield f"The schema is not valid JSON Schema at {error.json_path}: {error.message}."
         return
     if schema and schema.get("type") != "object":
-        yield 'Needs "type": "object" at its top level.'
+        yield 'The schema needs "type": "object" at its top level.'
     if not schema.keys() & {"allOf", "anyOf", "oneOf", "$ref", "patternProperties"}:
         for name in schema.get("required", []):
             if name not in schema.get("properties", {}):
-                yield f"Requires `{name}`, which is not among its properties."
+                yield f"The schema requires `{name}`, which is not among its properties."
 
 
 def _hint_faults(tool: Definition, is_form: bool) -> Iterator[str]:
@@ -111,10 +112,10 @@ def _hint_faults(tool: Definition, is_form: bool) -> Iterator[str]:
                 meant.add(by_stem[stem])
                 yield f"`{name}` is ignored; the hint is spelt `{by_stem[stem]}`."
     if not is_form and not meant & {"readOnlyHint", "consequentialHint", "destructiveHint"}:
-        yield "Has no `readOnlyHint`, so an agent must assume that it changes things. Set it either way."
+        yield "There is no `readOnlyHint`, so an agent must assume that the tool makes changes. Set it either way."
     if hints.get("readOnlyHint") is True:
         for name in ("consequentialHint", "destructiveHint"):
             if hints.get(name) is True:
                 yield f"`readOnlyHint` and `{name}` contradict each other."
         if verb := _CHANGES_STATE.match(tool.name or ""):
-            yield f"Has `readOnlyHint`, but its name begins with {verb[1]!r}."
+            yield f"The tool has `readOnlyHint`, but its name begins with {verb[1]!r}."

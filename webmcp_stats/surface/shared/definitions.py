@@ -1,4 +1,4 @@
-"""The tool definitions of a Dataset, as a model is sent them."""
+"""A Dataset's tool definitions, in the form in which they are sent to a model."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ _PARTS = ["tool", "description", "input_schema", "annotations"]
 
 
 class Definition(NamedTuple):
-    """`recorded` is False where a run lists only the names of the tools that it was served."""
+    """One tool's definition. `recorded` is False if a run lists only the names of the tools that it was offered."""
 
     name: str
     description: str | None
@@ -34,9 +34,10 @@ class Definition(NamedTuple):
 
 
 class Offers(NamedTuple):
-    """`rows` has a row per tool offered. Its `definition` is a place in `definitions`.
+    """The tools that were offered, and their distinct definitions.
 
-    Its `partial` is true where the listing had further pages that were not saved.
+    `rows` has a row for each tool offered. Its column `definition` is a position in `definitions`, and `partial` is
+    true if the tool list had further pages that were not saved.
     """
 
     rows: pd.DataFrame
@@ -53,7 +54,7 @@ def offer_columns(data: Data) -> list[str]:
 
 
 def has_definitions(data: Data) -> bool:
-    """Whether there is more to check than the names that runs were served."""
+    """Whether the data has tool definitions, and not just the names of the tools."""
     if isinstance(data, pd.DataFrame):
         return not set(column_names(data)).isdisjoint(_PARTS[1:])
     tools = take(data, ["run_id", *_PARTS[1:]], "tools")
@@ -61,9 +62,9 @@ def has_definitions(data: Data) -> bool:
 
 
 def tokens_offered(data: Data, runs: pd.DataFrame) -> NDArray[np.float64]:
-    """The tokens of all the definitions that each run was offered, or NaN if one is unknown.
+    """The total tokens of the definitions that each run was offered, or NaN if one of them is unknown.
 
-    A run that lists no tools was offered its condition's catalog, provided that the catalog is whole and of one page.
+    A run that lists no tools is taken to have its condition's catalog, if that is complete and covers a single page.
     """
     if not has_definitions(data):
         return np.full(len(runs), np.nan)
@@ -82,7 +83,7 @@ def offers(data: Data, wanted: Iterable[str]) -> Offers:
     wanted = ["run_id", "url", "partial", *_PARTS, *wanted]
     rows = take(data, wanted) if isinstance(data, pd.DataFrame) else with_run_columns(data, "tools", wanted)
     if not has_values(rows, "tool"):
-        raise DataError("The data holds no tool catalog. Load a capture, a tools/list result or a schema file.")
+        raise DataError("The data has no tool catalog. Load a capture, a tools/list result or a schema file.")
     parts = rows.reindex(columns=_PARTS)
     for name in [name for name in _PARTS if parts[name].dtype == object]:
         parts[name] = parts[name].map(lambda part: compact(part) if isinstance(part, dict | list) else part)

@@ -20,19 +20,19 @@ _STACK_TRACE = re.compile(r"Traceback \(most recent|\n\s+at \S|^(Uncaught )?(Typ
 
 
 def check_error(value: Any) -> Verdict:
-    """Judge what a failed call returned. The reason never quotes it, because reports that show reasons get shared."""
+    """Check an error response. The reason never quotes the response, because it may appear in a shared report."""
     message, advice = _message_and_advice(value)
     if advice:
         return Verdict("errors", True, f"The error comes with `{advice[0]}`.")
     if _STACK_TRACE.search(message):
-        return Verdict("errors", False, "The error is a program's exception. Return a sentence on what to change.")
+        return Verdict("errors", False, "The error is a raw exception. Return a sentence that says what to change.")
     if _ADVICE.search(_NOT_ADVICE.sub("", message)):
         return Verdict("errors", True, "The error says what to do.")
     return Verdict("errors", False, "The error does not say what to do next. Name a valid input or another tool.")
 
 
 def _message_and_advice(value: Any) -> tuple[str, list[str]]:
-    """An error's words, and its fields that list choices or give a hint."""
+    """Return an error's message, and the names of its fields that list choices or give a hint."""
     if not isinstance(value, dict):
         return value if isinstance(value, str) else "" if value is None else compact(value), []
     inner = [_message_and_advice(value[key]) for key in _MESSAGE_KEYS if isinstance(value.get(key), str | dict)]

@@ -1,4 +1,4 @@
-"""What the findings of the audits share: a sentence for each arm, and ranges in words."""
+"""Helpers for the findings of the tool analyses: a sentence for each arm, and ranges in words."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,17 +8,17 @@ from webmcp_stats.analysis.shared.cells import find_cells
 from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, some_of
 from webmcp_stats.render.declaration import Finding
 from webmcp_stats.render.fields import constant
-from webmcp_stats.render.numbers import Labels, quantity
+from webmcp_stats.render.numbers import Labels, percent, quantity
 from webmcp_stats.render.results import by_of, cell_names, span, subject
 
-TOKENIZER_SENTENCE = "Tokens of text were counted with o200k_base, and other tokenizers count differently."
+TOKENIZER_SENTENCE = "Text was measured with the o200k_base tokenizer. Other tokenizers give different counts."
 _WITHIN_AN_ARM = ("suite", "task", "repeat", "run_id", "tool", "url", "item", "page")
 
 
 def findings_by_arm(
     result: pd.DataFrame, labels: Labels, describe: Callable[[pd.DataFrame, Labels], str]
 ) -> Iterator[Finding]:
-    """A finding for each arm, so that none pools them. `describe` ends the sentence that starts "In baseline,"."""
+    """Write a separate finding for each arm. `describe` completes a sentence that starts like "In baseline,"."""
     arms = each_arm(result, labels)
     n_described = MOST_FINDINGS if len(arms) <= MOST_FINDINGS else MOST_FINDINGS - 1
     for name, rows in arms[:n_described]:
@@ -34,10 +34,10 @@ def in_arm(name: str, clause: str) -> str:
 
 
 def each_arm(result: pd.DataFrame, labels: Labels) -> list[tuple[str, pd.DataFrame]]:
-    """The name and the rows of each arm. The name is empty if no column names the arms.
+    """Return the name and the rows of each arm. The name is empty if no column names the arms.
 
-    The arms are named by the columns that make a cell, except those for a task, a tool or a page. Models are the arms
-    only where nothing else differs.
+    The arms are named by the `by` columns, except those for a task, a tool or a page. Models count as arms only if no
+    other column varies.
     """
     names = [name for name in by_of(result) if name not in _WITHIN_AN_ARM]
     others = [name for name in names if name != "model"]
@@ -49,7 +49,7 @@ def each_arm(result: pd.DataFrame, labels: Labels) -> list[tuple[str, pd.DataFra
 
 
 def caption_with_runs(text: str) -> Callable[[pd.DataFrame, Labels], str]:
-    """A caption that goes on to name the arms and the runs that count, where the result has them."""
+    """Make a caption from `text`, followed by the arms and the included runs if the result names them."""
 
     def caption(result: pd.DataFrame, labels: Labels) -> str:
         return ", ".join(filter(None, [text, subject(result.drop(columns="metric", errors="ignore"), labels)]))
@@ -68,5 +68,5 @@ def token_span(values: "pd.Series[float]") -> str:
 
 
 def percent_span(shares: "pd.Series[float]") -> str:
-    """Such as "67% to 76%", or one figure if the least and the greatest round to it."""
-    return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares.min(), shares.max())))
+    """Such as "67.2% to 76.0%", or a single percentage if both ends are the same after rounding."""
+    return " to ".join(dict.fromkeys(percent(share) for share in (shares.min(), shares.max())))

@@ -1,11 +1,11 @@
-"""How a response says that there is more, and how to ask for it."""
+"""Read a response's paging fields: whether there are more items, and how to ask for them."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.spelling import folded
 
-# Keys are folded, so each covers its snake_case and camelCase forms.
+# Keys are compared without case or separators, so each matches its snake_case and camelCase forms.
 _BODIES = ("data", "result")
 _ENVELOPES = (*_BODIES, "pagination", "paging", "pageinfo", "meta", "metadata")
 _MORE = ("hasmore", "hasnext", "hasnextpage", "truncated", "trimmed")
@@ -35,7 +35,7 @@ class Window(NamedTuple):
 
 
 class Paging(NamedTuple):
-    """`more` is None where the response does not say. `next` is a kind of `Window` field, and its value."""
+    """A response's paging. `more` is None if it does not say. `next` is the name and value of a `Window` field."""
 
     window: Window
     more: bool | None
@@ -63,7 +63,7 @@ def paging(value: Any, arguments: Any, first_page: int = 0) -> Paging:
     elif pages is not None:
         more = (window.page or first_page) - first_page + 1 < pages
     elif total is not None and end is not None and (any(each is not None for each in window) or "total" not in said):
-        # Without a window, a bare `total` may be a basket's price.
+        # Without other paging fields, `total` may be something else, such as the price of a basket.
         earlier = ((window.page or first_page) - first_page) * (window.limit or count or 0)
         more = bool(count) and earlier + end < total
 
@@ -76,7 +76,7 @@ def paging(value: Any, arguments: Any, first_page: int = 0) -> Paging:
 
 
 def next_arguments(found: Paging, arguments: Mapping[str, Any], parameters: Collection[str]) -> dict[str, Any] | None:
-    """The arguments that fetch the next page, if the response and the tool's parameters give a way."""
+    """The arguments that fetch the next page, or None if the response and the tool's parameters do not say."""
     if found.next is None and not (parameters and found.end):
         return None
     kind, value = found.next or ("offset", found.end)
@@ -87,7 +87,7 @@ def next_arguments(found: Paging, arguments: Mapping[str, Any], parameters: Coll
 
 
 def lists_in(value: Any) -> dict[str, list[Any]]:
-    """The lists that a response is, or holds at its top level or in its `data` or `result`, by key."""
+    """Find a response's lists, by key: the response itself, or lists at its top level or in `data` or `result`."""
     if isinstance(value, list):
         return {"": value}
     if not isinstance(value, dict):
@@ -118,7 +118,7 @@ def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _whole(value: Any) -> int | None:
-    """Models also send an offset of 5 as 5.0 or "5"."""
+    """Read a whole number. Models may send an offset of 5 as 5.0 or "5"."""
     text = str(value).removesuffix(".0") if isinstance(value, int | float | str) else ""
     return int(text) if text.isdecimal() and len(text) < _MOST_DIGITS else None
 

@@ -2,9 +2,9 @@
 
     input tokens = prompt × model calls + scale × Σ (a response's tokens × the later model calls that carry it)
 
-`prompt` and `scale` are shared by runs of one model and condition. `scale` turns our count of a response into the
-model's, with the text around it. Each run's grouping, which says which of its tool calls were made together, is
-unknown too, and is chosen to fit.
+All runs of one model and condition share `prompt` and `scale`. `scale` converts our token count of a response into the
+model's, including the text that wraps the response. A run's grouping says which of its tool calls were made in
+parallel. It is also unknown, and the grouping that fits best is chosen.
 """
 
 import math
@@ -19,7 +19,8 @@ from webmcp_stats.stats.samples import Bools, Floats
 TOLERANCE = 0.05  # a run fits if the formula gives its input tokens to within this share
 _LEAST_RUNS = 10  # with fewer, real logs were too often fitted by chance
 _LEAST_SHARE_THAT_FITS = 0.9
-# Real logs gave scales of 1.1 to 1.45. A far larger one, with more parallel calls, would mimic a usual one with fewer.
+# Real logs gave scales of 1.1 to 1.45. The range is limited because a larger scale with more parallel calls fits as
+# well as a usual scale with fewer.
 _SCALES = np.linspace(0.8, 1.6, 33)
 _USUAL_SCALE, _SCALE_SPREAD = 1.2, 0.15
 _EVIDENCE_IN_RUNS, _SMALLEST_ERROR = 15, 0.003
@@ -27,12 +28,12 @@ _NEGLIGIBLE_SHARE = 0.03
 _MOST_GROUPINGS = 256
 _MOST_RUNS_SEARCHED = 48
 _ANCHOR_RUNS, _STARTS_PER_ANCHOR = 3, 6
-# A rival fit must agree with the best to within these shares, or the data does not settle the answer.
+# The fit is ambiguous if another that is nearly as good differs from it by more than these shares.
 _PROMPT_AGREEMENT, _SCALE_AGREEMENT, _CALLS_AGREEMENT = 0.1, 0.25, 0.2
 
 
 class NoFit(Exception):
-    """The runs do not settle the prompt and the scale. The message says why."""
+    """The runs do not determine the prompt and the scale. The message says why."""
 
 
 class Fit(NamedTuple):
@@ -44,9 +45,10 @@ class Fit(NamedTuple):
 
 
 class FittedRuns(NamedTuple):
-    """What a fit says of each run, and in `carried`, of each of their responses in turn.
+    """The fitted values of each run and, in `carried`, of each of the runs' responses.
 
-    `error` is relative to the run's input. `is_settled` is False where another number of model calls fits as well.
+    `error` is relative to the run's input tokens. `is_settled` is False if another number of model calls fits equally
+    well.
     """
 
     model_calls: Floats
@@ -57,9 +59,10 @@ class FittedRuns(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _groupings(n_calls: int) -> tuple[Floats, Floats]:
-    """For each way to group tool calls: the model calls, and the number of them that carry each response.
+    """For each grouping of the tool calls, count the model calls and how many of them carry each response.
 
-    Up to nine tool calls, every way is listed. Longer runs get a fixed selection, from all together to all apart.
+    Up to nine tool calls, every grouping is listed. Longer runs get a fixed sample of groupings, which ranges from all
+    calls in parallel to all in sequence.
     """
     n_gaps = max(n_calls - 1, 0)
     if 2**n_gaps <= _MOST_GROUPINGS:
@@ -95,7 +98,7 @@ def fit_prompt(inputs: Floats, sizes: Sequence[Floats]) -> Fit:
 def _implausibility(fit: Fit) -> float:
     """The negative log posterior, with normal errors and a lognormal prior on the scale.
 
-    The errors come from the formula's simplicity and not from chance, so more runs do not count as more evidence.
+    The errors are systematic, because the formula is a simplification, so more runs do not count as more evidence.
     """
     unusual_scale = math.log(fit.scale / _USUAL_SCALE) / _SCALE_SPREAD
     return _EVIDENCE_IN_RUNS * math.log(math.hypot(fit.error, _SMALLEST_ERROR)) + unusual_scale**2 / 2
@@ -118,10 +121,10 @@ def _searched_runs(inputs: Floats, sizes: Sequence[Floats]) -> tuple[Floats, Flo
 
 
 def _fits_at_scale(calls: Floats, carried: Floats, scale: float) -> list[Fit]:
-    """The prompts that fit nearly all runs at this scale.
+    """Find the prompt sizes that fit nearly all runs at this scale.
 
-    Each start is the prompt that one grouping of a short run implies. Choosing each run's nearest grouping then
-    alternates with least squares for the prompt.
+    Each search starts from the prompt that one grouping of a short run implies. It then alternates between choosing
+    each run's best grouping and fitting the prompt by least squares.
     """
     left = 1 - scale * carried
     columns = np.linspace(0, calls.shape[1] - 1, _STARTS_PER_ANCHOR).astype(int)

@@ -1,4 +1,4 @@
-"""Whether a tool sorts a list before it cuts it, so that the best items are on the first page."""
+"""Check that a tool sorts a list before truncating it, so that the best items are on the first page."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,14 +31,14 @@ class RankedList(NamedTuple):
 
 
 class Cutting(NamedTuple):
-    """Whether a tool was ever seen to cut a list, and its smallest full page."""
+    """Whether a tool was ever seen to truncate a list, and the size of its smallest full page."""
 
     is_seen: bool
     page_size: int | None
 
 
 def ranked_lists(value: Any, arguments: Any) -> list[RankedList]:
-    """The ranked lists in a response. There are none to judge if the caller chose the order."""
+    """Find the ranked lists in a response. If the caller chose the order, there are none to check."""
     if isinstance(arguments, dict) and _OWN_ORDER.intersection(map(folded, arguments)):
         return []
     keys = ((path, _rank_key(items), items) for path, items in lists_in(value).items())
@@ -53,7 +53,7 @@ def _rank_key(items: list[Any]) -> str | None:
 
 
 def find_cutting(pages: Sequence[tuple[Paging, list[RankedList]]]) -> Cutting:
-    """Learn from all of one tool's responses whether it cuts its lists."""
+    """Work out from all of a tool's responses whether it truncates its lists."""
     lengths = [(found, len(ranked.values)) for found, lists in pages for ranked in lists]
     page_sizes = {length for found, length in lengths if found.more or length == found.window.limit}
     is_later_page = (found.window.offset or found.window.cursor or (found.window.page or 0) > 1 for found, _ in lengths)
@@ -61,8 +61,8 @@ def find_cutting(pages: Sequence[tuple[Paging, list[RankedList]]]) -> Cutting:
 
 
 def check_ranking(pages: Sequence[tuple[Window, list[RankedList]]], cutting: Cutting) -> Iterator[tuple[int, Verdict]]:
-    """Judge each list in the pages that one run got for one query. A verdict comes with its list's first page."""
-    # Keying the values by page and place orders them, in whatever order the pages were asked for.
+    """Check each list in the pages that one run got for one query. Yield its first page and its verdict."""
+    # The values are keyed by page and position, because the pages may have been requested in any order.
     values: dict[tuple[str, str, int | None], dict[tuple[int, int], float]] = defaultdict(dict)
     first_page: dict[tuple[str, str, int | None], int] = {}
     cursors: dict[str, int] = {}
@@ -92,7 +92,7 @@ def _judge_order(key: str, values: list[float], is_cut: bool, page_size: int | N
     if not rises:
         return True, f"Sorted by `{key}`, with the best first."
     if not is_cut:
-        return True, f"Not sorted by `{key}`, but never seen cut. Sort it before adding a cap."
+        return True, f"Not sorted by `{key}`, but no response was truncated. Sort the list before adding a limit."
     best = merits.index(max(merits))
     if not best:
         after = rises[0]

@@ -1,6 +1,6 @@
 """Checks of what tools returned: their paging, their ranking and their errors.
 
-Agents repeat the same calls, so each distinct call and answer is read and judged once.
+Agents often repeat a call, so each distinct pair of a call and its response is parsed and checked once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,10 +27,10 @@ RESPONSE_COLUMNS = ("arguments", "result", "is_error", "status")
 
 
 class _Answer(NamedTuple):
-    """What the checks need of a response that is not an error.
+    """The details that the checks need from a successful response.
 
-    `paging` has its reading for a tool that numbers pages from 0, and for one that numbers them from 1. `query` is
-    the arguments that all the pages of one list share.
+    `paging` has two interpretations: for a tool that numbers its pages from 0, and from 1. `query` is the arguments
+    that all the pages of one list have in common.
     """
 
     paging: tuple[Paging, Paging]
@@ -40,7 +40,7 @@ class _Answer(NamedTuple):
 
 
 def check_responses(rows: pd.DataFrame, cells: Ints) -> tuple[Ints, list[Verdict]]:
-    """Judge responses, and give the row that each verdict is about. Each cell holds responses of one tool."""
+    """Check the responses, and return each verdict's row and the verdicts. Each cell must have a single tool."""
     codes, exchanges = _read_distinct(rows)
     sessions = find_cells(rows, list(rows.columns.intersection(["run_id", "url", "item"]))).codes
     in_order = np.lexsort((numbers(rows, "page"), numbers(rows, "position"), cells))
@@ -57,7 +57,7 @@ def check_responses(rows: pd.DataFrame, cells: Ints) -> tuple[Ints, list[Verdict
 
 
 def _read_distinct(rows: pd.DataFrame) -> tuple[Ints, list[_Answer | Verdict]]:
-    """Each row's place among the distinct calls and answers, and what each of those holds."""
+    """Parse each distinct pair of a call and its response. Return each row's position among them, and the pairs."""
     texts = rows.reindex(columns=RESPONSE_COLUMNS).assign(is_error=numbers(rows, "is_error") == 1)
     for name in [name for name in ("arguments", "result") if texts[name].dtype == object]:
         texts[name] = texts[name].map(lambda value: compact(value) if isinstance(value, dict | list) else value)
@@ -68,7 +68,7 @@ def _read_distinct(rows: pd.DataFrame) -> tuple[Ints, list[_Answer | Verdict]]:
 
 
 def _read(arguments_text: Any, result: Any, is_error: bool, status: str | None) -> _Answer | Verdict:
-    """An answer to judge with the tool's others, or the verdict on a response that is no answer."""
+    """Parse a successful response for later checks, or return the verdict on an error or a missing response."""
     if result is None and status in ("threw", "timed out"):
         return Verdict("errors", False, f"The call {status}, which tells an agent nothing.")
     if result is None:
@@ -88,7 +88,7 @@ def _read(arguments_text: Any, result: Any, is_error: bool, status: str | None) 
 def _check_tool(
     exchanges: Sequence[_Answer | Verdict], codes: Ints, sessions: Ints
 ) -> Iterator[tuple[Ints, list[Verdict]]]:
-    """Judge one tool's responses, which `codes` picks from its distinct exchanges. Gives places in `codes`."""
+    """Check one tool's responses, which are `exchanges[codes]`. Yield positions in `codes` with their verdicts."""
     answers = {code: each for code, each in enumerate(exchanges) if isinstance(each, _Answer)}
     page_numbers = {each.paging[0].window.page for each in answers.values()}
     first_page = int(1 in page_numbers and 0 not in page_numbers)
@@ -107,19 +107,21 @@ def _check_tool(
 def _check_paging(found: Paging, longest: int | None, tool_signals_more: bool) -> Verdict | None:
     window = found.window
     if found.more and found.next is None:
-        return Verdict("paging", False, "Says that there is more, but gives no next offset, page or cursor.")
-    if found.more is not None or tool_signals_more:  # from a tool that does signal, silence marks the end
-        return Verdict("paging", True, "Says when there is more, and how to get it.")
+        return Verdict(
+            "paging", False, "The response says that there is more, but gives no next offset, page or cursor."
+        )
+    if found.more is not None or tool_signals_more:  # for such a tool, no signal means the last page
+        return Verdict("paging", True, "The response says when there is more, and how to get it.")
     is_full = window.limit is not None and longest == window.limit
     if is_full or window.offset is not None or window.page is not None or window.cursor:
-        return Verdict("paging", False, "Returns one page, but does not say whether there is more.")
+        return Verdict("paging", False, "The response is one page, but does not say whether there is more.")
     return None
 
 
 def _check_lists(
     answers: dict[int, _Answer], pages: dict[int, Paging], codes: Ints, sessions: Ints
 ) -> tuple[Ints, list[Verdict]]:
-    """Judge ranked lists. The pages that one session (a run or a captured page) got for one query go together."""
+    """Check the ranked lists, joining the pages that one run or captured page got for one query."""
     cutting = find_cutting([(pages[code], each.ranked) for code, each in answers.items()])
 
     @cache

@@ -11,7 +11,7 @@ _KEYS = ("task", "tool", "result", "answer")
 
 
 def check_rule(name: str, rule: object) -> None:
-    """Raise an `OptionError` unless this is a rule that demands something of a run."""
+    """Raise an `OptionError` unless `rule` is a valid rule with at least one requirement."""
     if not isinstance(rule, Mapping) or not rule.keys() - {"task"}:
         raise OptionError(f"Check {name!r} should be a rule with `answer`, `result` or `tool`, not {rule!r}.")
     for key, text in rule.items():
@@ -26,7 +26,7 @@ def follows_rule(
     """Whether a run does all that the rule demands, or None if the rule is for another task.
 
     `run` has the run's `task` and its number of `tool_calls`. Each call has `tool`, `result` and `is_error`.
-    A `LookupError` says that the verdict depends on something that was not recorded.
+    A `LookupError` is raised if the verdict depends on something that was not recorded.
     """
     if "task" in rule and str(run["task"]) != rule["task"]:
         return None

@@ -1,4 +1,4 @@
-"""Split each run's tokens into parts: by accounting where it has model calls, and by a fit where it has none."""
+"""Split each run's tokens into parts, by counting if its model calls were recorded, and otherwise by a fit."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -25,12 +25,12 @@ _RUN_COLUMNS = ("tokens", "input_tokens", "output_tokens", "tool_calls")
 _CALL_COLUMNS = ("tool", "turn", "result_tokens", "result_chars")
 _FIGURES = ["model_calls", "main_calls", "input", "prompt", "output", "resent_output"]
 
-# What a log may lack for exact accounting: a true/false column of `RunParts.runs`, and what it means for the result.
+# Gaps in a log that make the count inexact. Each is a true/false column of `RunParts.runs`, with its note.
 CAVEATS = {
     "lacks_links": "tool calls were matched to model calls by their order and size",
-    "has_unmatched_calls": "some tool calls could not be matched to a model call, so their tools count too little",
-    "lacks_calls": "the `calls` table has no tool calls, so any responses are in other",
-    "lacks_outputs": "the output of each model call is unknown, so the line between output and responses is inferred",
+    "has_unmatched_calls": "some tool calls could not be matched to a model call, so their tokens are understated",
+    "lacks_calls": "the `calls` table has no tool calls, so any responses are counted under other",
+    "lacks_outputs": "the output of each model call is unknown, so it was inferred from the responses' sizes",
 }
 
 
@@ -50,10 +50,12 @@ class RunParts(NamedTuple):
 
 
 def split_runs(data: Data, arm_columns: Sequence[str] = ()) -> RunParts:
-    """Split every run. Runs that differ in one of `arm_columns` are never taken to share a prompt."""
+    """Split every run. Runs that differ in one of `arm_columns` are fitted with separate prompts."""
     column_names(data)  # refuses anything that is not data
     if isinstance(data, pd.DataFrame):
-        raise DataError("A single table lacks the tables `turns` and `calls`. Pass a Dataset, as ws.load gives.")
+        raise DataError(
+            "This analysis needs the `turns` or `calls` table. Pass a Dataset from ws.load, not a DataFrame."
+        )
     runs, calls = runs_and_steps(data, "calls", [*_RUN_COLUMNS, *arm_columns], _CALL_COLUMNS)
     turns = model_calls(runs_and_steps(data, "turns", (), TURN_COLUMNS)[1])
     if turns.empty and calls.empty:
@@ -74,7 +76,7 @@ def split_runs(data: Data, arm_columns: Sequence[str] = ()) -> RunParts:
 def _by_accounting(
     data: Data, runs: pd.DataFrame, turns: pd.DataFrame, calls: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The runs' figures, which are NaN without model calls, and each tool call's added and carried tokens."""
+    """Count each run's parts (NaN if it has no model calls), and each tool call's added and carried tokens."""
     recorded = numbers(calls, "result_tokens")
     sizes = np.where(np.isnan(recorded), numbers(calls, "result_chars") / _CHARS_PER_TOKEN, recorded)
     links = calls[["run"]].assign(turn=numbers(calls, "turn"), size=sizes)
@@ -109,7 +111,7 @@ def _by_accounting(
 def _by_fitting(
     data: Data, runs: pd.DataFrame, calls: pd.DataFrame, groups: Ints, wanted: Bools
 ) -> tuple[dict[str, NDArray[Any]], pd.DataFrame]:
-    """The figures of the `wanted` runs, from one fit for each group, and each tool call's added and carried tokens."""
+    """Estimate the parts of the `wanted` runs, and their calls' added and carried tokens, with one fit per group."""
     inputs, run_of_call = numbers(runs, "input_tokens"), calls["run"].to_numpy()
     sizes = np.zeros(len(calls))
     sizes[wanted[run_of_call]] = sizes_of_calls(data, calls.index[wanted[run_of_call]])

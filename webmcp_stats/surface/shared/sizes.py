@@ -1,4 +1,4 @@
-"""How large a text is, in tokens or in characters."""
+"""Measure texts in tokens or in characters."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -29,7 +29,7 @@ def text_sizes(texts: "pd.Series[str] | Sequence[str | None]", unit: Unit = "tok
 def _distinct(texts: "pd.Series[Any]") -> "tuple[NDArray[np.intp], pd.Index[str]]":
     if isinstance(texts.array, pd.arrays.ArrowExtensionArray) and pd.api.types.is_string_dtype(texts):
         return pd.factorize(texts)
-    # pandas compares Python strings only as far as a NUL, so it would take different texts for one.
+    # pandas compares Python strings only up to a NUL character, so it could treat different texts as equal.
     known = texts.notna().to_numpy()
     numbered: dict[str, int] = {}
     codes = np.full(len(texts), -1, np.intp)

@@ -1,4 +1,4 @@
-"""The runs that count, each with its tool calls in order."""
+"""Select runs, each with its tool calls or model calls in order."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -27,9 +27,9 @@ class Traces(NamedTuple):
 def runs_and_steps(
     data: Data, table: str, run_columns: Iterable[str], step_columns: Iterable[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Every run, and its rows of `table` in order, each indexed by its place in that table.
+    """Return every run, and the runs' rows of `table` in order, indexed by their position in that table.
 
-    A DataFrame holds steps that carry their run's columns.
+    If `data` is a DataFrame, each row is a step that also has its run's columns.
     """
     if "run_id" not in column_names(data, table):
         raise DataError(f"The table has no column 'run_id'. Give a row for each of the {table}, with its run.")
@@ -54,22 +54,22 @@ def run_numbers(runs: pd.DataFrame, rows: pd.DataFrame) -> NDArray[np.intp]:
 
 
 def traces(runs: pd.DataFrame, steps: pd.DataFrame, include: Include, known: NDArray[np.bool_], what: str) -> Traces:
-    """Apply `include`, and set aside the runs whose steps are not `known`."""
+    """Apply `include`, and exclude the runs whose steps are not `known`."""
     if not known.any():
-        raise DataError(f"The data records no {what}. Load logs that hold them.")
+        raise DataError(f"The data records no {what}. Load logs that include them.")
     selection = select_runs(runs, include, np.where(known, 0.0, np.nan), what)
     return Traces(runs, selection, steps[selection.kept[steps["run"]]].reset_index(drop=True))
 
 
 def tool_names(calls: pd.DataFrame) -> "pd.Series[str]":
-    """Each call's tool, with a stand-in for a name that is missing."""
+    """Each call's tool, with a placeholder if the name is missing."""
     if len(calls) and not has_values(calls, "tool"):
         raise DataError("The calls have no column 'tool' with values. Give each call's tool.")
     return calls.reindex(columns=["tool"])["tool"].astype("string").fillna(UNNAMED_TOOL)
 
 
 def call_traces(data: Data, include: Include, run_columns: Iterable[str], call_columns: Iterable[str] = ()) -> Traces:
-    """Traces of tool calls. A run without any called no tool only if its `tool_calls` says 0."""
+    """Select runs with their tool calls. A run that has none is excluded unless its `tool_calls` is 0."""
     runs, calls = runs_and_steps(data, "calls", ["tool_calls", *run_columns], ["tool", *call_columns])
     calls["tool"] = tool_names(calls)
     known = (np.bincount(calls["run"], minlength=len(runs)) > 0) | (numbers(runs, "tool_calls") == 0)
