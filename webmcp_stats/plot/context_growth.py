@@ -7,6 +7,7 @@ import pandas as pd
 
 from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.plot._shared.chart import Drawing
+from webmcp_stats.plot._shared.left_out import LeftOut
 from webmcp_stats.plot._shared.options import Options, plot_function
 from webmcp_stats.plot._shared.page import Page
 from webmcp_stats.plot._shared.reading import Series, read_cells
@@ -63,4 +64,6 @@ def context_growth(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         "Left: median tokens of each model call, among the runs that reached that call. The shaded band is the "
         "interquartile range. Right: the running total of tokens, averaged over all runs."
     )
-    return page.finish(caption, result[[*keys, *_COLUMNS]], series.cell, series.legend(markersize=3.5))
+    left_out = LeftOut.of(result, keys, ~np.isnan(median), page.labels)
+    legend = series.legend(markersize=3.5) + left_out.legend
+    return page.finish(caption + left_out.sentence, result[[*keys, *_COLUMNS]], series.cell, legend)

@@ -12,6 +12,7 @@ from webmcp_stats.analysis.shared.columns import Data
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.plot._shared.arm_rows import ArmRows
 from webmcp_stats.plot._shared.chart import Drawing
+from webmcp_stats.plot._shared.left_out import LeftOut
 from webmcp_stats.plot._shared.options import Options, plot_function
 from webmcp_stats.plot._shared.page import Page, label_grid
 from webmcp_stats.plot._shared.palette import tint
@@ -90,7 +91,9 @@ def distribution(
             panel.set_xlabel(wrap(heading(metric, page.labels) + suffix, 1.7 if len(panels) > 1 else 2, size=8))
     counted_runs = arms[key_columns(arms)].assign(n=np.bincount(runs["row"], minlength=len(arms)))
     cells = series.cell if arms is result else number_rows(result, key_columns(result, ("baseline", "treatment")))
-    return page.finish(f"{subject(result, page.labels)}. {shows}", with_runs(counted_runs, runs), cells, legend)
+    left_out = LeftOut.of(arms, key_columns(arms), counted_runs["n"] > 0, page.labels)
+    caption = f"{subject(result, page.labels)}. {shows}{left_out.sentence}"
+    return page.finish(caption, with_runs(counted_runs, runs), cells, legend + left_out.legend)
 
 
 def _a_row_per_arm(result: pd.DataFrame, runs: pd.DataFrame, on: str) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.errors import OptionError
 from webmcp_stats.plot._shared.chart import Drawing
+from webmcp_stats.plot._shared.left_out import LeftOut
 from webmcp_stats.plot._shared.options import Options, plot_function
 from webmcp_stats.plot._shared.page import Page, label_grid
 from webmcp_stats.plot._shared.palette import tint
@@ -77,4 +78,5 @@ def pass_k(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         "Probability that at least one of k attempts at a task passes (pass@k) and that all k pass (pass^k), with "
         f"{interval}confidence intervals. A wider gap between the two curves means a less consistent agent."
     )
-    return page.finish(caption, result, series.cell, legend)
+    left_out = LeftOut.of(result, key_columns(result, without=["k"]), result["pass_at_k"].notna(), page.labels)
+    return page.finish(caption + left_out.sentence, result, series.cell, legend + left_out.legend)

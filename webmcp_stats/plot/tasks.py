@@ -13,6 +13,7 @@ from webmcp_stats.analysis.shared.columns import Data, numbers
 from webmcp_stats.analysis.shared.task_values import task_values
 from webmcp_stats.errors import OptionError
 from webmcp_stats.plot._shared.chart import Drawing
+from webmcp_stats.plot._shared.left_out import LeftOut
 from webmcp_stats.plot._shared.options import Options, plot_function
 from webmcp_stats.plot._shared.page import AXIS_ROOM, Legend, Page, check_count, label_grid
 from webmcp_stats.plot._shared.point_names import PointNames
@@ -99,7 +100,10 @@ def tasks(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Opti
         "are named. A larger point represents several tasks with the same values."
     ) + " The dashed line shows the estimated change over all tasks." * is_pooled
     table = result.loc[values["row"], [*keys, *_ARMS]].reset_index(drop=True)
-    return page.finish(caption, table.join(values.drop(columns="row").reset_index(drop=True)), cell, legend)
+    is_drawn = result.index.isin(values["row"])
+    left_out = LeftOut.of(result, [*key_columns(result, _ARMS), *_ARMS], is_drawn, page.labels, "no data in an arm")
+    table = table.join(values.drop(columns="row").reset_index(drop=True))
+    return page.finish(caption + left_out.sentence, table, cell, legend + left_out.legend)
 
 
 def _row_values(result: pd.DataFrame) -> pd.DataFrame:

@@ -108,7 +108,7 @@ def _woodruff(runs: Samples, tasks: Tasks, confidence: float) -> Interval:
     """Find a task-clustered t interval for the share of runs below the median, and convert its ends to quantiles."""
     units = tasks.independent
     side = np.sign(tasks.runs.values - np.repeat(runs.median(), runs.sizes))
-    reach = np.nan_to_num(critical_t(units.counts - 1, confidence) * np.sqrt(units.variance(side)) / 2)
+    reach = np.nan_to_num(critical_t(units.freedom, confidence) * np.sqrt(units.variance(side)) / 2)
     depth = np.maximum(np.floor((0.5 - reach) * (runs.sizes - 1)), 0).astype(np.intp)
     interval, filled = Interval.unknown(len(runs.sizes)), np.flatnonzero(runs.sizes)
     first, last = (runs.starts + depth)[filled], (runs.starts + runs.sizes - 1 - depth)[filled]
@@ -148,14 +148,14 @@ def mean_interval(runs: Samples, tasks: Tasks, kind: IntervalMethod, how: Resamp
 
 def t_interval(values: Floats, units: Units, confidence: float) -> Interval:
     """Student's interval for each cell's mean."""
-    mean, reach = units.mean(values), critical_t(units.counts - 1, confidence) * np.sqrt(units.variance(values))
+    mean, reach = units.mean(values), critical_t(units.freedom, confidence) * np.sqrt(units.variance(values))
     return Interval(mean - reach, mean + reach)
 
 
 def t_cox_interval(values: Floats, units: Units, confidence: float) -> Interval:
     """The union of Student's interval and Cox's interval for skewed data. With a negative value, Student's alone."""
     mean, student = units.mean(values), t_interval(values, units, confidence)
-    factor = np.exp(critical_t(units.counts - 1, confidence) * np.sqrt(log_mean_variance(values, units)))
+    factor = np.exp(critical_t(units.freedom, confidence) * np.sqrt(log_mean_variance(values, units)))
     widened = np.clip(student.low, 0, mean / factor), np.maximum(student.high, mean * factor)
     return student.replaced(~np.isnan(factor), widened)
 
