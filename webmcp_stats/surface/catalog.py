@@ -66,7 +66,7 @@ def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     notes.add(tokens.isna().to_numpy(), "only the tool's name was recorded")
     notes.add((smallest < tokens).to_numpy(), "the definition varies, and the largest is counted")
     is_partial = cells.tally(found.rows["partial"].to_numpy()) > 0
-    notes.add(is_partial, "page_tokens, full_tokens: the tool list has more pages, which were not saved")
+    notes.add(is_partial, "page_tokens, full_tokens: the tool list has further pages, which are not counted")
     columns = {
         "tokens": tokens.astype("Int64"),
         "page_tokens": page_tokens.astype("Int64"),

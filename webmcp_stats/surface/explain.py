@@ -174,8 +174,8 @@ def _margins(rows: pd.DataFrame, confidence: float) -> Floats:
     The degrees of freedom are capped at the smaller arm's. A few skewed runs tend to understate their arm's variance,
     which raises Welch's degrees of freedom just when the interval is already too narrow.
     """
-    freedom = np.minimum(rows["freedom"], rows["fewest_runs"].clip(lower=2) - 1)
-    return critical_t(freedom.to_numpy(float), confidence) * rows["error"].to_numpy(float)
+    freedom = np.minimum(rows["freedom"].to_numpy(), rows["fewest_runs"].to_numpy().clip(min=2) - 1)
+    return np.asarray(critical_t(freedom, confidence) * rows["error"], float)
 
 
 def _fit_margin(rows: pd.DataFrame) -> Floats:
@@ -212,7 +212,7 @@ def _overview(result: pd.DataFrame) -> pd.DataFrame | None:
     def by_task(of_total: ArrayLike, of_causes: ArrayLike) -> Floats:
         """Each task's mean, in a row for the total and a row for each cause. A cause that a cell lacks counts as 0."""
         means = np.zeros((1 + len(causes), tasks))
-        np.add.at(means, (0, task), np.asarray(of_total) * weights)
+        means[0] = np.bincount(task, np.asarray(of_total) * weights)
         np.add.at(means, (1 + cause, task[cell]), np.asarray(of_causes) * weights[cell])
         return means
 
