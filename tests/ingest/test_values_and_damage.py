@@ -167,3 +167,8 @@ def test_flattening_by_column_agrees_with_flattening_each_record(records):
     columns = flattened_columns(records)
     rows = [{name: each[n] for name, each in columns.items() if each[n] is not None} for n in range(len(records))]
     assert rows == list(map(flattened, records))
+
+
+def test_full_width_digits_are_numbers(load):
+    runs = load("a.csv", "task,tokens,cost_usd\na,１２３４,０．１２５\n").runs  # noqa: RUF001
+    assert runs[["tokens", "cost_usd"]].iloc[0].tolist() == [1234, 0.125]

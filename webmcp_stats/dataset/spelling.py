@@ -18,6 +18,8 @@ _YES = {"true", "t", "yes", "y", "pass", "passed", "success", "ok", "correct", "
 _NO = {"false", "f", "no", "n", "fail", "failed", "failure", "incorrect", "✗", "✘", "❌"}
 _YES |= {"wahr", "vrai", "verdadero", "vero", "waar"}  # what a localised spreadsheet exports
 _NO |= {"falsch", "faux", "falso", "onwaar"}
+# The minus sign, and the full-width forms that East Asian keyboards type.
+_AS_ASCII = {ord("−"): ord("-")} | {0xFEE0 + code: code for code in b"0123456789.,-+%$"}
 _OTHER_CURRENCIES = "¢£¥฿\u20a0-\u20cf￠￡￥￦"
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -53,7 +55,7 @@ def _as_plain(value: Any) -> Any:
 
 
 def _bare(text: str) -> str:
-    return _SPACED_THOUSANDS.sub("", text.strip().replace("−", "-").strip("$% \u00a0"))
+    return _SPACED_THOUSANDS.sub("", text.strip().translate(_AS_ASCII).strip("$% \u00a0"))
 
 
 def _reading(bare: str, decimal_mark: str) -> str | None:

@@ -122,7 +122,13 @@ class Assembly:
         """Leave out the runs that are copies of others."""
         if duplicates is None:
             identity.check_not_halves(self._keys, self.sources)
-        copies = find_copies(self._keys, self.sources, duplicates, self._runs_at)
+        self._drop(find_copies(self._keys, self.sources, duplicates, self._runs_at))
+
+    def drop_kept(self, rows: Positions) -> None:
+        """Leave out more copies, given by their positions in `runs()`."""
+        self._drop(np.flatnonzero(self._is_kept)[np.unique(rows)])
+
+    def _drop(self, copies: Positions) -> None:
         self._is_kept[copies] = False
         files, counts = np.unique(self._keys.file[copies], return_counts=True)
         for index, count in zip(files.tolist(), counts.tolist(), strict=True):
