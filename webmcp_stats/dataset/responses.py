@@ -29,7 +29,7 @@ def without_media(response: str) -> tuple[str, int]:
     A client sends these to the model as media, so their base64 is not text. Base64 anywhere else is text, and stays.
     """
     try:
-        value = json.loads(response) if re.search(MAY_HOLD_MEDIA, response) else None
+        value: Any = json.loads(response) if re.search(MAY_HOLD_MEDIA, response) else None
     except (ValueError, RecursionError):
         return response, 0
     is_envelope = isinstance(value, dict) and isinstance(value.get("content"), list)

@@ -44,7 +44,8 @@ def counts_of(table: pa.Table, names: Iterable[str]) -> Counts:
 
 
 def _holds_numbers(column: pa.ChunkedArray) -> bool:
-    return column.null_count < len(column) and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+    is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    return bool(is_numeric and column.null_count < len(column))
 
 
 def with_counts(table: pa.Table, counts: Counts, without: Container[str] = ()) -> pa.Table:
