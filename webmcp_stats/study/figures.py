@@ -6,7 +6,7 @@ import io
 import json
 import math
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,13 +36,15 @@ class FigurePage(NamedTuple):
     """A figure, or one page of it.
 
     `stem` names its files, `images` has its bytes by file extension, and `values` is the CSV file of what it plots.
-    `fingerprint` is a hash of everything else that affects how it looks.
+    `fingerprint` is a hash of everything else that affects how it looks. `draw_narrow` makes the SVG for phones,
+    which is slow and needed only if the report has room for it. It is None if the figure is already narrow.
     """
 
     stem: str
     caption: str
     width_inches: float
     images: dict[str, bytes]
+    draw_narrow: Callable[[], bytes] | None
     values: bytes
     fingerprint: str
 
@@ -91,15 +93,19 @@ def figure_pages(
             stem = name if number == 1 else f"{name}+{number}"  # a figure's own name cannot contain a plus
             values = table(chart.values).to_csv().encode(errors="replace")
             fingerprint = _fingerprint([settings, chart.caption])
-            kinds = ["pdf", "svg", "png", *([NARROW] if chart.get_figwidth() > _WIDEST_ON_A_PHONE else [])]
-            kept = previous.images(stem, kinds, fingerprint, values)
-            images = {
-                kind: kept.get(kind)
-                or (_image(draw(part, narrow=True), "svg") if kind == NARROW else _image(chart, kind))
-                for kind in kinds
-            }
-            caption = chart.caption + (f" Part {number} of {len(parts)}." if len(parts) > 1 else "")
-            pages.append(FigurePage(stem, caption, chart.get_figwidth(), images, values, fingerprint))
+            kept = previous.images(stem, fingerprint, values)
+            narrow = cache(partial(_narrow_image, draw, part, kept))
+            pages.append(
+                FigurePage(
+                    stem=stem,
+                    caption=chart.caption + (f" Part {number} of {len(parts)}." if len(parts) > 1 else ""),
+                    width_inches=chart.get_figwidth(),
+                    images={kind: kept.get(kind) or _image(chart, kind) for kind in ("pdf", "svg", "png")},
+                    draw_narrow=narrow if chart.get_figwidth() > _WIDEST_ON_A_PHONE else None,
+                    values=values,
+                    fingerprint=fingerprint,
+                )
+            )
     return pages
 
 
@@ -114,6 +120,13 @@ def _paginate(rows: pd.DataFrame, draw: Callable[..., "Chart"]) -> list[tuple[pd
     cells_per_page = max(1, int((_PAGE_HEIGHT - _HEIGHT_OF_LEGEND_AND_AXIS) / height_of_cell))
     parts = [rows[np.isin(cell_of_row, part)] for part in np.array_split(cells, math.ceil(len(cells) / cells_per_page))]
     return [(part, draw(part)) for part in parts]
+
+
+def _narrow_image(draw: Callable[..., "Chart"], rows: pd.DataFrame, kept: Mapping[str, bytes]) -> bytes:
+    from webmcp_stats.plot._shared.chart import offscreen
+
+    with offscreen():
+        return kept.get(NARROW) or _image(draw(rows, narrow=True), "svg")
 
 
 def _fingerprint(settings: object) -> str:

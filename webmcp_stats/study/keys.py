@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -56,15 +57,19 @@ class TomlPlace:
         return found
 
 
+@cache
+def _parameters(target: Callable[..., Any]) -> dict[str, tuple[inspect.Parameter, Any]]:
+    """Each parameter with its type hint."""
+    hints = get_type_hints(target)
+    return {name: (each, hints.get(name, Any)) for name, each in inspect.signature(target).parameters.items()}
+
+
 def check_keys(
     section: Mapping[str, Any], place: TomlPlace, *targets: Callable[..., Any], supplied: Collection[str] = ()
 ) -> None:
     """Refuse keys that no target takes, values of the wrong type, and missing keys. We give the `supplied`."""
     parameters = {
-        name: (parameter, get_type_hints(target).get(name, Any))
-        for target in targets
-        for name, parameter in inspect.signature(target).parameters.items()
-        if name not in supplied
+        name: described for target in targets for name, described in _parameters(target).items() if name not in supplied
     }
     for key, value in section.items():
         if key not in parameters:

@@ -9,7 +9,7 @@ import hashlib
 import io
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,14 +37,15 @@ class PreviousBuild:
         previous = self._read(name)
         return previous if previous is not None and _tables_agree(previous, content) else content
 
-    def images(self, stem: str, kinds: Iterable[str], fingerprint: str, values: bytes) -> dict[str, bytes]:
-        """A figure's previous images by file extension, if its options and its plotted values have not changed."""
+    def images(self, stem: str, fingerprint: str, values: bytes) -> dict[str, bytes]:
+        """A figure's previous files by extension, if its options and its plotted values have not changed."""
         previous_values = self._read(f"{stem}.values.csv")
         if self._manifest.get("fingerprints", {}).get(stem) != fingerprint or previous_values is None:
             return {}
         if not _tables_agree(previous_values, values):
             return {}
-        return {kind: image for kind in kinds if (image := self._read(f"{stem}.{kind}")) is not None}
+        names = [name for name in self._hashes if name.startswith(f"{stem}.")]
+        return {name.removeprefix(f"{stem}."): image for name in names if (image := self._read(name)) is not None}
 
     def manifest(self, content: bytes) -> bytes:
         """The previous manifest if only the libraries' versions differ, since those versions wrote the files."""

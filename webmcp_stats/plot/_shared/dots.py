@@ -55,15 +55,18 @@ def draw_runs(panel: Axes, runs: pd.DataFrame, styles: Sequence[Style], room: fl
             _count_stacks(panel, value[group], points[group], place[group[0]], heights)
 
     # Rows of one arm share a style, and drawing them together is quicker.
-    same_style = np.array([styles.index(style) for style in styles])[runs["style"]]
-    dots = pd.DataFrame({"failed": failed, "style": same_style, "small": is_small})
-    is_hidden = dots.assign(place=place, along=points.round(), across=offset.round()).duplicated()
-    for _, part in dots[~is_hidden].groupby(list(dots)):
-        first = part.index[0]
+    used, style_of_run = np.unique(runs["style"], return_inverse=True)
+    same_style = np.array([styles.index(styles[number]) for number in used])[style_of_run]
+    kinds = np.column_stack([failed, same_style, is_small])
+    spots = np.column_stack([kinds, place, points.round(), offset.round()])
+    visible = np.sort(np.unique(spots, axis=0, return_index=True)[1])  # a dot that another one covers is not drawn
+    for kind in np.unique(kinds, axis=0):
+        dots = visible[(kinds[visible] == kind).all(axis=1)]
+        first = dots[0]
         style = _dot_style(styles[same_style[first]], failed[first], is_small[first])
         if failed[first] and runs["stands_out"].any():
             style = _RARE_FAILURE | {"zorder": 3.5}
-        panel.plot(*[value[part.index], (place + offset / points_per_place)[part.index]][order], **style)
+        panel.plot(*[value[dots], (place + offset / points_per_place)[dots]][order], **style)
 
 
 def _dot_style(arm: Style, is_failed: bool, is_small: bool) -> Style:

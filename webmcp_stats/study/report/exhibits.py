@@ -15,7 +15,7 @@ from webmcp_stats.render.results import by_of
 from webmcp_stats.render.table import Table
 from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.figures import NARROW, FigurePage
+from webmcp_stats.study.figures import FigurePage
 from webmcp_stats.study.report.limits import Limits
 from webmcp_stats.study.report.markup import Heading, PageCell, PageRow, PageTable
 from webmcp_stats.study.report.row_runs import RunFinder
@@ -200,9 +200,11 @@ def _figures(contents: Contents, limits: Limits) -> Mapping[str, list[Figure]]:
         if len(image := _wide_image(page)) <= room:
             images[page.stem], room = image, room - len(image)
     for _, page in sorted(pages, key=lambda each: each[0]):
-        is_wanted = page.stem in images and NARROW in page.images
-        if is_wanted and len(image := _data_url("svg+xml", page.images[NARROW])) <= room:
-            narrow_images[page.stem], room = image, room - len(image)
+        # The narrow drawing is about as large as the wide SVG, so do not draw one that is unlikely to fit.
+        if page.draw_narrow and page.stem in images and len(page.images["svg"]) <= room:
+            drawing = page.draw_narrow()
+            if len(image := _data_url("svg+xml", drawing)) <= room:
+                narrow_images[page.stem], room = image, room - len(image)
     return {
         table: [
             Figure(names.index(name) + 1, page, images.get(page.stem), narrow_images.get(page.stem))

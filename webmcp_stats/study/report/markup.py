@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 from markupsafe import Markup
 
+from webmcp_stats.render.numbers import MISSING
+
 LONGEST_WORD = 20  # characters; a longer word, such as a path, may break anywhere
 _BROKEN_WORD_WIDTH = 14
 _PADDING = 1.6
@@ -43,6 +45,13 @@ class PageCell(NamedTuple):
     @property
     def words(self) -> list[str]:
         return " ".join([self.value, self.interval, *(link.text for link in self.links)]).split()
+
+    def classes(self, kind: str) -> str:
+        """The cell's CSS classes, given the kind of its column."""
+        text = " ".join(self.words)
+        is_blank = not text or (kind == "label" and text == MISSING)
+        flags = {"long": has_long_word(text), "odd": self.stands_out, "blank": is_blank}
+        return " ".join([kind, *(name for name, applies in flags.items() if applies), *self.cited_by])
 
 
 class Heading(NamedTuple):
@@ -89,7 +98,7 @@ def unbroken(text: str) -> Markup:
 
 
 def has_long_word(text: str) -> bool:
-    return any(len(word) > LONGEST_WORD for word in text.split())
+    return len(text) > LONGEST_WORD and any(len(word) > LONGEST_WORD for word in text.split())
 
 
 def _width(word: str) -> float:

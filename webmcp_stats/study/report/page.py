@@ -9,6 +9,7 @@ import webmcp_stats as ws
 from webmcp_stats.render.table import table
 from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.contents import Contents
+from webmcp_stats.study.figures import NARROW
 from webmcp_stats.study.methods import methods
 from webmcp_stats.study.report.answer import setup, terms
 from webmcp_stats.study.report.data_section import data_section
@@ -23,23 +24,27 @@ from webmcp_stats.study.templating import fill
 
 
 def report_files(contents: Contents) -> dict[str, str]:
-    """The page and its evidence, by their paths in the build."""
+    """The page, its evidence and its narrow figures, by their paths in the build."""
     runs, finder = published_runs(contents), RunFinder(contents.prepared.data)
     excluded = exclusions(contents, runs, finder)
     limits = Limits()
-    while len((page := _page(contents, runs, excluded, finder, limits)).encode(errors="replace")) >= MOST_BYTES:
-        if not any(limits):
-            break
+    page, shown = _page(contents, runs, excluded, finder, limits)
+    while len(page.encode(errors="replace")) >= MOST_BYTES and any(limits):
         limits = limits.shrunk()
+        page, shown = _page(contents, runs, excluded, finder, limits)
+    narrow = [figure.page for exhibit in shown.values() for figure in exhibit.figures if figure.narrow_image]
     return {
         "report.html": page,
+        **{f"{each.stem}.{NARROW}": each.draw_narrow().decode() for each in narrow if each.draw_narrow},
         "evidence/runs.csv": table(runs).to_csv(),
         "evidence/excluded.csv": table(excluded.assign(tables=excluded["tables"].map(" ".join))).to_csv(),
         "evidence/files.csv": table(pd.concat([contents.files_read(), contents.files_not_read()])).to_csv(),
     }
 
 
-def _page(contents: Contents, runs: pd.DataFrame, excluded: pd.DataFrame, finder: RunFinder, limits: Limits) -> str:
+def _page(
+    contents: Contents, runs: pd.DataFrame, excluded: pd.DataFrame, finder: RunFinder, limits: Limits
+) -> tuple[str, Mapping[str, Exhibit]]:
     traces, lists = PageTraces(contents, limits), RunLists(contents, runs, excluded, finder)
     shown = exhibits(contents, finder, lists, traces, limits)
     data = data_section(contents, runs, excluded, traces, limits)
@@ -50,7 +55,7 @@ def _page(contents: Contents, runs: pd.DataFrame, excluded: pd.DataFrame, finder
 
     tables = [claims, data.grid, *(each.table for each in shown.values()), *(each.table for each in run_lists)]
     tables += [each.table for each in (data.files_read, data.files_not_read, data.warnings, data.excluded)]
-    return fill(
+    page = fill(
         "report.html",
         spec=contents.spec,
         summary=render_summary(contents.spec.summary, lambda name: _claim_link(name, contents.claims[name], shown)),
@@ -70,6 +75,7 @@ def _page(contents: Contents, runs: pd.DataFrame, excluded: pd.DataFrame, finder
         unbroken=unbroken,
         version=ws.__version__,
     )
+    return page, shown
 
 
 def _evidence(name: str, exhibit: Exhibit) -> str:
