@@ -67,9 +67,9 @@ def _tables_agree(first: bytes, second: bytes) -> bool:
     try:
         one, other = (list(csv.reader(io.StringIO(each.decode(), newline=""))) for each in (first, second))
         return one[:1] == other[:1] and all(
-            cells[0] == cells[1] or _cells_agree(*cells, 0 if column in _P_VALUES else _ABSOLUTE_TOLERANCE)
+            old == new or _cells_agree(old, new, 0 if column in _P_VALUES else _ABSOLUTE_TOLERANCE)
             for rows in zip(one[1:], other[1:], strict=True)
-            for column, *cells in zip(one[0], *rows, strict=True)
+            for column, old, new in zip(one[0], *rows, strict=True)
         )
     except (ValueError, csv.Error):  # the tables differ in shape, or in a cell that is not a number
         return False
