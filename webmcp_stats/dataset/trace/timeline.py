@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.naming import some
+from webmcp_stats.dataset.responses import without_media
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.dataset.tokenizer import count_tokens
 from webmcp_stats.errors import DataError, OptionError
@@ -182,7 +183,7 @@ def _model_call(turn: Row, name_model: bool) -> ModelCall:
 def _tool_call(call: Row) -> ToolCall:
     response = None if "result" not in call else str(call["result"])
     characters = call.get("result_chars") if response is None else len(response)
-    tokens = call.get("result_tokens", None if response is None else count_tokens(response))
+    tokens = call.get("result_tokens", None if response is None else count_tokens(without_media(response)[0]))
     sizes = [counted(size, unit) for size, unit in ((tokens, "token"), (characters, "character")) if size is not None]
     return ToolCall(
         title=f"Tool call {call['position']}",

@@ -19,10 +19,11 @@ _BUDGET: Style = {"color": INK, "linestyle": (0, (3, 1.5)), "linewidth": 1.1}
 
 
 def audit_rows(page: Page, result: pd.DataFrame, columns: Sequence[TextColumn]) -> Rows:
-    """Highlight the rows that failed the audit, and say so if the cause was a response of unknown size."""
+    """Highlight the rows that failed the audit, and say so if the cause was a truncated or unmeasured response."""
     failed = numbers(result, "ok") == 0
     is_unmeasured = failed & ~(numbers(result, "n_over") > 0)
     reasons = np.where(is_unmeasured, np.where(numbers(result, "n") > 0, "not all measured", "not measured"), "")
+    reasons = np.where(numbers(result, "n_truncated") > 0, "truncated", reasons)
     return bar_rows(page, result[key_columns(result)], [*columns, TextColumn("", reasons.tolist())], failed)
 
 

@@ -135,7 +135,7 @@ def _without_layout_tables() -> Iterator[None]:
 
     matplotlib has no option for this, so we change fontTools' default while the file is saved.
     """
-    from fontTools.subset import Options
+    from fontTools.subset import Options  # type: ignore[import-untyped]
 
     default = getattr(Options, "_drop_tables_default", [])
     Options._drop_tables_default = [*default, "GSUB", "GPOS", "GDEF", "MATH", "kern"]
