@@ -180,6 +180,8 @@ class Contrast:
     @cached_property
     def task_differences(self) -> Samples:
         """The treatment minus the baseline for each task of a pooled cell, on the scale of the cell's test."""
+        if not (self.tasks > 1).any():
+            return Samples(np.empty(0), np.zeros(self.arms.cells, np.intp))
         if self.pooled_test != "paired-t":
             pooled = [tasks.only(self.tasks > 1) for tasks in self._tasks_of_each_arm]
             old, new = (each.per_cell(each.runs.mean() if self.is_binary else each.runs.median()) for each in pooled)

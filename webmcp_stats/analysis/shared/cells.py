@@ -85,10 +85,12 @@ def describe_kinds(describe: Callable[..., str], *figures: NDArray[Any]) -> list
 
 def result_table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
     """The cells' keys, then the columns, then `by`, which lists the keys' names as JSON."""
-    for name in keys.columns.intersection([*columns, *MEANING]):
-        raise OptionError(f"Cannot group by {name!r}: the result has a column of that name. Rename yours.")
-    by = json.dumps(keys.columns.tolist(), ensure_ascii=False)
-    return pd.DataFrame({**{name: keys[name] for name in keys.columns}, **columns, "by": by}, index=keys.index)
+    names = keys.columns.tolist()
+    for name in names:
+        if name in columns or name in MEANING:
+            raise OptionError(f"Cannot group by {name!r}: the result has a column of that name. Rename yours.")
+    by = json.dumps(names, ensure_ascii=False)
+    return pd.DataFrame({**{name: keys[name] for name in names}, **columns, "by": by}, index=keys.index)
 
 
 def stack(results: Sequence[pd.DataFrame]) -> pd.DataFrame:

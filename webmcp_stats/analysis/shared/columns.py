@@ -52,7 +52,7 @@ def take(data: Data, wanted: Iterable[str], table: str = "runs") -> pd.DataFrame
 
 
 def has_values(frame: pd.DataFrame, name: str) -> bool:
-    return name in frame and bool(frame[name].notna().any())
+    return name in frame and not frame[name].array.isna().all()
 
 
 def resolve_by(by: Names | None, frame: pd.DataFrame, known: Sequence[str]) -> list[str]:

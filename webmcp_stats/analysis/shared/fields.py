@@ -44,7 +44,7 @@ def change_column(result: pd.DataFrame) -> str:
 
 def changes_from_zero(result: pd.DataFrame) -> Bools:
     """The rows that are not of a rate, and have a difference but no relative change."""
-    if not {"change", "effect", "statistic"} <= set(result.columns):
+    if any(name not in result for name in ("change", "effect", "statistic")) or not result["change"].hasnans:
         return np.zeros(len(result), bool)
     return np.asarray(result["change"].isna() & result["effect"].notna() & (result["statistic"] != "rate"), bool)
 
