@@ -118,6 +118,7 @@ def tables():
             larger_prompt,
             runs,
             at_least=0.95,
+            held_from=held,
             studies=studies,
         ),
     ]

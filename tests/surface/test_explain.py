@@ -161,10 +161,10 @@ def test_the_gap_between_models_in_a_cell_is_not_noise():
 
 
 def test_a_finding_names_the_real_cause_and_not_the_larger_noise():
-    log = Log().random_runs(5, 1, most_steps=9).random_runs(5, 2, most_steps=9, prompt=1100, condition="new")
+    log = Log().random_runs(5, 1, most_steps=9).random_runs(5, 2, most_steps=9, prompt=1300, condition="new")
     result = ws.explain(log.data(), "old", "new")
     assert result.loc[result["difference"].abs().idxmax(), "cause"] != "prompt size"
-    assert "The prompt went from 1,000 to 1,100 tokens" in first_finding(result)
+    assert "The prompt went from 1,000 to 1,300 tokens" in first_finding(result)
     assert first_finding(result).count("went from") == 1
     same = ws.explain(Log().random_runs(5, 1).random_runs(5, 2, condition="new").data(), "old", "new")
     assert first_finding(same).endswith("No single cause is statistically significant.")
@@ -205,3 +205,12 @@ def test_runs_with_no_tokens_at_all_are_refused(tokens):
     for analyse in (ws.breakdown, lambda data: ws.explain(data, "old", "new")):
         with pytest.raises(ws.DataError, match="None of these runs has a token count"):
             analyse(data)
+
+
+def test_a_small_certain_cause_is_not_offered_for_a_large_uncertain_difference():
+    log = Log()
+    for size in (10, 20, 90_000):
+        log.run([[("find", 100)]]).run([[("read", size)]], condition="new")
+    result = ws.explain(log.data(), "old", "new")
+    assert result.loc[result["significant"], "tool"].tolist() == ["find"]
+    assert first_finding(result).endswith("No major cause is statistically significant.")

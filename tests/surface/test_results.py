@@ -99,8 +99,8 @@ def test_findings_cite_only_numbers_that_their_rows_show(example, name, options)
 
     result = getattr(ws, name)(example, **options)
     for finding in declaration(name).findings(result, None):
-        # A finding may also count its own rows, and name the threshold below which causes are ignored.
-        text = re.sub(r"\d+ (other|more new)|above 1%", "", finding.text)
+        # A finding may also count its own rows.
+        text = re.sub(r"\d+ (other|more new)", "", finding.text)
         columns = ws.table(result.loc[finding.rows]).layout.columns
         shown = " ".join(str(cell) for column in columns for cell in (column.heading, *column.cells))
         assert numbers_in(text) <= numbers_in(shown), finding.text

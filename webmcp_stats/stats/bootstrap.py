@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,11 @@ from webmcp_stats.stats.samples import Floats, Ints, in_chunks
 
 MOST_ENUMERATED = 7
 _MOST_COUNTS_CACHED = 6_000_000
-_MOST_UNITS_IN_SINGLE_PRECISION = 255
+_MOST_UNITS_IN_FLOAT32 = 255
 _NEGLIGIBLE_WEIGHT = 1e-13
 _JUST_UNDER = 1 - 1e-9  # keeps rounding from deciding the case where the weights add up to the tail exactly
 
-Precision: TypeAlias = type[np.floating[Any]]
+Precision: TypeAlias = Literal["float32", "float64"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Resamples:
     def __len__(self) -> int:
         return self.how.resamples if self.weights is None else len(self.weights)
 
-    def counts(self, dtype: Precision = np.float64) -> Iterable[Floats]:
+    def counts(self, dtype: Precision = "float64") -> Iterable[Floats]:
         """The counts, in one or more blocks with a row per resample and a column per unit."""
         if self.size <= MOST_ENUMERATED:
             return [_enumerate(self.size)[0]]
@@ -74,7 +74,7 @@ class Resamples:
     def _are_cached(self) -> bool:
         return self.size * self.how.resamples <= _MOST_COUNTS_CACHED
 
-    def sums(self, samples: Floats, dtype: Precision = np.float64) -> Floats:
+    def sums(self, samples: Floats, dtype: Precision = "float64") -> Floats:
         """The sum of each sample (a row of `samples`) under each resample.
 
         The values are first rounded, by less than `size` units in the last place, so that every sum is exact.
@@ -92,7 +92,7 @@ class Resamples:
         Single precision is twice as fast. It is used where its rounding, at most 2**-16 of the sample's range, is
         small beside the error of drawing resamples at random.
         """
-        dtype = np.float32 if MOST_ENUMERATED < self.size <= _MOST_UNITS_IN_SINGLE_PRECISION else np.float64
+        dtype: Precision = "float32" if MOST_ENUMERATED < self.size <= _MOST_UNITS_IN_FLOAT32 else "float64"
         lowest = ordered[:, 0]
         exponent = np.frexp(ordered[:, -1] - lowest)[1]
         sums = self.sums(np.ldexp(ordered - lowest[:, None], -exponent[:, None]), dtype)

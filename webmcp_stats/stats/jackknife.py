@@ -40,7 +40,7 @@ class Jackknife:
         """
         size = self._stratum_size
         shares = (replicates - self._stratum_sums(replicates) / size) ** 2 * (size - 1) / size
-        variance = np.where(self.sums(size * 1.0) > 0, self.sums(shares), np.nan)
+        variance = np.where(np.bincount(self.estimate, minlength=self.estimates) > 0, self.sums(shares), np.nan)
         freedom = divide(variance**2, self.sums(divide(shares * self._stratum_sums(shares), size - 1)))
         return np.sqrt(variance), np.where(variance == 0, 1, freedom)
 

@@ -38,10 +38,10 @@ from webmcp_stats.wording import counted
 
 _BY = Default(("task", "model"))
 _UNITS = {"model calls": "calls per run", "prompt size": "tokens per call"}
-_ENDS = ("", "_low", "_high")
 _SMALL_CHANGE = 0.05
-_NEGLIGIBLE_CAUSE = 0.01
-_MOST_CAUSES_NAMED = 2
+# A finding leaves out a cause that is below this share of the baseline's tokens, or of the largest cause.
+_NEGLIGIBLE_CHANGE, _MINOR_CAUSE = 0.01, 0.1
+_MOST_CAUSES_NAMED, _MOST_CAUSES_IN_OVERVIEW = 2, 8
 
 
 @declared
@@ -185,12 +185,18 @@ def _fit_margin(rows: pd.DataFrame) -> Floats:
 
 
 def _survives_correction(rows: pd.DataFrame, fit_margin: Floats, confidence: float) -> Bools:
-    """Bonferroni's correction within each cell. A cause that does not vary between runs cannot arise by chance."""
+    """A weighted Bonferroni correction over the causes that vary between a cell's runs.
+
+    The number of model calls multiplies every other part, so it gets half of the error rate, however many tools there
+    are. The other causes share the rest equally.
+    """
     from scipy.special import stdtrit
 
     cell, error = rows["cell"].to_numpy(), rows["error"].to_numpy()
-    tests = np.maximum(np.bincount(cell, error > 0)[cell], 1)
-    critical = stdtrit(rows["freedom"].to_numpy(), 1 - (1 - confidence) / (2 * tests))
+    is_calls, varies = (rows["cause"] == "model calls").to_numpy(), error > 0
+    calls, others = (np.bincount(cell, varies & each)[cell] for each in (is_calls, ~is_calls))
+    share = np.where(is_calls, 1 / (1 + (others > 0)), 1 / (1 + calls) / np.maximum(others, 1))
+    critical = stdtrit(rows["freedom"].to_numpy(), 1 - (1 - confidence) * share / 2)
     return np.asarray(rows["difference"].abs() > critical * error + fit_margin, bool)
 
 
@@ -237,9 +243,12 @@ def _overview(result: pd.DataFrame) -> pd.DataFrame | None:
         by="[]",
         **settings,
     )
-    largest_first = 1 + np.argsort(-np.abs(difference[1:]), kind="stable")
-    # A single cell's causes follow directly, so they are not repeated.
-    return overview.iloc[[0, *(largest_first[difference[largest_first] != 0] if len(cells) > 1 else [])]]
+    if len(cells) == 1:  # its causes follow directly
+        return overview.head(1)
+    largest = overview[1:][difference[1:] != 0].sort_values("difference", key=abs, ascending=False, kind="stable")
+    omitted = max(len(largest) - _MOST_CAUSES_IN_OVERVIEW, 0)
+    note = f"this overview leaves out {counted(omitted, 'smaller cause')}" if omitted else ""
+    return pd.concat([overview.head(1), largest.head(_MOST_CAUSES_IN_OVERVIEW)]).assign(notes=note)
 
 
 def _caption(result: pd.DataFrame, labels: Labels) -> str:
@@ -280,10 +289,10 @@ def _describe_causes(rows: pd.DataFrame, labels: Labels) -> str:
         return ""
     if rows["difference_low"].isna().all():
         return "There are too few runs to say which causes are more than chance."
-    named = rows[rows["significant"] & (rows["change"].abs() >= _NEGLIGIBLE_CAUSE)]
+    size = rows["change"].abs()
+    named = rows[rows["significant"] & (size >= max(_NEGLIGIBLE_CHANGE, _MINOR_CAUSE * size.max()))]
     if named.empty:
-        which = f"cause above {level(_NEGLIGIBLE_CAUSE)}" if rows["significant"].any() else "single cause"
-        return f"No {which} is statistically significant."
+        return f"No {'major' if rows['significant'].any() else 'single'} cause is statistically significant."
     named = named.sort_values("difference", key=lambda difference: -difference.abs(), kind="stable")
     return " ".join(_describe_cause(row, labels) for row in named.head(_MOST_CAUSES_NAMED).to_dict("records"))
 
@@ -297,11 +306,12 @@ def _describe_cause(row: Row, labels: Labels) -> str:
         "other": ("The tokens that could not be attributed", "per run"),
     }[row["cause"]]
     before, after = (_value_format(row)(row[f"value_{arm}"]) for arm in ("baseline", "treatment"))
-    low, high = sorted(abs(row[f"difference_{end}"]) for end in ("low", "high"))
+    low, high = map(rounded_tokens, sorted(abs(row[f"difference_{end}"]) for end in ("low", "high")))
+    interval = "no variation between runs" if low == high else f"{level(row['confidence'])} CI {low} to {high}"
     return (
         f"{cause} went from {before} to {after} {unit}, which {'saved' if row['difference'] < 0 else 'added'} "
         f"{'an estimated ' if row['estimated'] else ''}{rounded_tokens(abs(row['difference']))} tokens per run "
-        f"({level(row['confidence'])} CI {rounded_tokens(low)} to {rounded_tokens(high)})."
+        f"({interval})."
     )
 
 
