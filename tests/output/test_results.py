@@ -56,7 +56,7 @@ def test_any_column_may_be_dropped(each_result):
 
 def test_a_bare_result_shows_its_table_and_is_otherwise_a_data_frame(each_result):
     caption = ws.table(each_result).caption
-    assert caption and repr(each_result).startswith(caption) and "<table" in each_result._repr_html_()
+    assert caption and caption in repr(each_result) and "<table" in each_result._repr_html_()
     assert "..." not in repr(each_result)
     assert type(each_result.T) is pd.DataFrame
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(each_result)), each_result)

@@ -23,7 +23,7 @@ def audit_rows(page: Page, result: pd.DataFrame, columns: Sequence[TextColumn]) 
     failed = numbers(result, "ok") == 0
     is_unmeasured = failed & ~(numbers(result, "n_over") > 0)
     reasons = np.where(is_unmeasured, np.where(numbers(result, "n") > 0, "not all measured", "not measured"), "")
-    reasons = np.where(numbers(result, "n_truncated") > 0, "truncated", reasons)
+    reasons = np.where(numbers(result, "n_truncated") > 0, "cut by the client", reasons)
     return bar_rows(page, result[key_columns(result)], [*columns, TextColumn("", reasons.tolist())], failed)
 
 
