@@ -270,7 +270,7 @@ def _labels(dtype: pd.CategoricalDtype) -> list[str] | None:
 
 def frame_orders(frame: pd.DataFrame) -> Orders:
     """Return the order of each ordered categorical column, and of such an index."""
-    levels = [(name, frame.index.get_level_values(name).dtype) for name in frame.index.names if name is not None]
+    levels = [(name, frame.index.get_level_values(n).dtype) for n, name in enumerate(frame.index.names) if name]
     return {
         str(name): labels
         for name, dtype in (*levels, *frame.dtypes.items())
@@ -328,7 +328,9 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
         if name in table.column_names and table[name].type == TEXT:
             present = set(pc.unique(table[name]).drop_null().to_pylist())
             labels = [label for label in order if label in present] + sorted(present.difference(order))
-            frame[name] = frame[name].astype(pd.CategoricalDtype(pd.Index(labels, _PANDAS_TYPES[TEXT]), ordered=True))
+            frame[name] = frame[name].astype(
+                pd.CategoricalDtype(pd.Index(labels, dtype=frame[name].dtype), ordered=True)
+            )
     return frame
 
 

@@ -37,7 +37,7 @@ from webmcp_stats.loading.untyped import UntypedRows
 from webmcp_stats.schema import TABLES
 
 ROW_TABLES = tuple(table for table in TABLES if table != "sources")
-_RUNS_AT_ONCE, _RUNS_RECONCILED = 2_500, 1 << 16
+_RUNS_AT_ONCE, _RUNS_RECONCILED = 2_500, 1 << 15
 _Ints = NDArray[np.intp]
 
 

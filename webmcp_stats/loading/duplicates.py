@@ -74,7 +74,7 @@ def find_copies(
     """
     if choice == "keep":
         return np.array([], np.intp)
-    file, pairs = keys.file, pd.Series([], pd.Index([], np.intp), np.intp)
+    file, pairs = keys.file, pd.Series(np.array([], np.intp))
     if keys.may_share_id.any():
         runs = keys.best_first(keys.may_share_id)
         pairs = _with_one_tool_id(runs[runs["ids"] == TOOL_IDS], sources)

@@ -1,7 +1,8 @@
-"""Split what was found into batches, and get each in order: read here, by an executor, or from an earlier store."""
+"""Split the files into batches, and yield each in order, from this process, an executor or an earlier store."""
 
+import gc
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from itertools import groupby
@@ -40,14 +41,32 @@ def batches(
             elif previous and is_stored:
                 yield from map(previous.batch, _jobs(group))
             else:
-                yield from read_batches(group, formats, keeps_stamps)
+                yield from _read(group, formats, keeps_stamps)
     finally:
         for future in waiting:
             future.cancel()
 
 
 def _read_all(job: list[Found], formats: Sequence[Format], keeps_stamps: bool) -> list[Batch]:
-    return list(read_batches(job, formats, keeps_stamps))
+    return list(_read(job, formats, keeps_stamps))
+
+
+def _read(found: Iterable[Found], formats: Sequence[Format], keeps_stamps: bool) -> Iterator[Batch]:
+    """Read batches, and let the cycle collector run only between them.
+
+    Parsing makes so many objects that the collector would go through the whole process again and again.
+    """
+    remaining, is_enabled = read_batches(found, formats, keeps_stamps), gc.isenabled()
+    while True:
+        gc.disable()
+        try:
+            batch = next(remaining, None)
+        finally:
+            if is_enabled:
+                gc.enable()
+        if batch is None:
+            return
+        yield batch
 
 
 def _jobs(items: Iterator[Found]) -> Iterator[list[Found]]:

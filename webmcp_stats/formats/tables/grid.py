@@ -200,7 +200,8 @@ def find_header(rows: list[list[str]], columns: Mapping[str, str]) -> tuple[tupl
     full = [index for index, cells in enumerate(filled) if 2 * len(cells) > width]
     if not full:
         return (-1, 0), 0
-    names = {cell for cell in set(chain.from_iterable(filled)) if is_known(cell, columns)}
+    words = {cell for cell in chain.from_iterable(filled) if cell.strip("0123456789.-") or cell in columns.values()}
+    names = {cell for cell in words if is_known(cell, columns)}
     known = {index: sum(cell in names for cell in filled[index]) for index in full}
     best = max(full, key=lambda index: (known[index], -index))
     # A row of data may hold a known name, such as a task called "cost". It has numbers, or no more cells.
