@@ -81,7 +81,7 @@ def find_copies(
         pairs = _united(pairs, _written_twice(runs[runs["ids"] == OWN_IDS]))
     if len(sources) > 1 or choice == "drop":
         is_left = np.ones(len(file), bool)
-        is_left[pairs.index] = False
+        is_left[pairs.index.to_numpy(np.intp)] = False
         # Among files of one run each, different repeats are different runs, however their values tie.
         tells_by_repeat = ((keys.file_sizes[file] == 1) & np.asarray(keys.table["repeat"].is_valid()))[is_left].all()
         deciding = ["repeat"] if tells_by_repeat else []

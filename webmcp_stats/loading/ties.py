@@ -13,9 +13,9 @@ from webmcp_stats.dataset import text_bytes
 from webmcp_stats.dataset.conform import TEXT
 
 _Hashes = NDArray[np.uint64]
-_MOST_BYTES = 512  # the rest of a longer text is not hashed
+_MOST_BYTES = 256  # the rest of a longer text is not hashed
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-_ODD = 0x9E3779B97F4A7C15
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def may_be_tied(rows: pa.Table) -> NDArray[np.bool_]:
@@ -25,15 +25,17 @@ def may_be_tied(rows: pa.Table) -> NDArray[np.bool_]:
     for batch in rows.to_batches(text_bytes.ROWS_AT_ONCE) if rows.num_columns else ():
         part, start = hashes[start : start + len(batch)], start + len(batch)
         for column in batch.columns if len(batch) else ():
-            part[:] = _mixed(part + (_of_texts(column) if column.type == TEXT else _of_numbers(column)))
+            _mix(part, _of_texts(column) if column.type == TEXT else _of_numbers(column))
     ordered = np.sort(hashes)
     tied = ordered[1:][ordered[1:] == ordered[:-1]]
     return pd.Series(hashes).isin(tied).to_numpy() if len(tied) else np.zeros(len(hashes), bool)
 
 
-def _mixed(values: _Hashes, factor: int = _ODD) -> _Hashes:
-    values = (values ^ (values >> np.uint64(32))) * np.uint64(factor)
-    return values ^ (values >> np.uint64(29))
+def _mix(hashes: _Hashes, words: _Hashes) -> None:
+    """Add words to hashes, in place. A hash of 0 stays 0 as long as its words are 0."""
+    hashes += words
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= _ODD
 
 
 def _of_numbers(numbers: pa.Array) -> _Hashes:
@@ -45,13 +47,12 @@ def _of_numbers(numbers: pa.Array) -> _Hashes:
 def _of_texts(texts: pa.Array) -> _Hashes:
     """Hash eight bytes of every text at a time."""
     content, bounds = next(text_bytes.pieces(texts.fill_null("") if texts.null_count else texts))
-    padded = content + bytes(_MOST_BYTES + 8)
-    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)  # the eight bytes from each position
     starts, lengths = bounds[:-1], np.diff(bounds)
-    hashes, shortest = np.zeros(len(texts), np.uint64), lengths.min()
-    for offset in range(0, min(lengths.max(), _MOST_BYTES), 8):
-        word = words[offset:][starts]
-        if shortest < offset + 8:
-            word &= _FIRST_BYTES.take(lengths - offset, mode="clip")
-        hashes += _mixed(word, pow(_ODD, offset + 1, 1 << 64))
+    width, shortest = min(int(lengths.max()) // 8 * 8 + 8, _MOST_BYTES), lengths.min()
+    windows = np.ndarray(len(content) + 1, f"V{width}", content + bytes(width), strides=1)  # one from each position
+    words, hashes = windows[starts].view("<u8").reshape(len(texts), -1), np.zeros(len(texts), np.uint64)
+    # The last word comes first, so that a hash does not depend on the length of the longest text beside it.
+    for offset in reversed(range(0, width, 8)):
+        word = words[:, offset // 8]
+        _mix(hashes, word if shortest >= offset + 8 else word & _FIRST_BYTES.take(lengths - offset, mode="clip"))
     return hashes
