@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from webmcp_stats.dataset import spelling, text_bytes
 from webmcp_stats.dataset.spelling import DecimalMark
@@ -313,6 +314,14 @@ def with_column(rows: pa.Table, name: str, values: Values) -> pa.Table:
     """Replace the column of this name, or add it at the end."""
     index = rows.schema.get_field_index(name)
     return rows.append_column(name, values) if index < 0 else rows.set_column(index, name, values)
+
+
+def as_mask(flags: Values) -> NDArray[np.bool_]:
+    """Convert Arrow booleans to NumPy's, with False for null. NumPy unpacks the bits far faster than Arrow does."""
+    flags = flags.fill_null(False) if flags.null_count else flags
+    flags = flags.combine_chunks() if isinstance(flags, pa.ChunkedArray) else flags
+    bits = np.unpackbits(np.frombuffer(flags.buffers()[1] or b"", np.uint8), bitorder="little")
+    return bits[flags.offset : flags.offset + len(flags)].view(np.bool_)
 
 
 def coalesced(*columns: Values) -> Values:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+_TEXT = pa.large_string()
 ROWS_AT_ONCE = 1 << 15  # few enough to stay in the processor's cache
 
 
@@ -14,7 +15,8 @@ def pieces(texts: Any) -> Iterator[tuple[bytes, NDArray[np.int64]]]:
     """Yield the cells in pieces: their bytes end to end, and the offsets at which they start and the last one ends."""
     for chunk in texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]:
         for start in range(0, len(chunk), ROWS_AT_ONCE):
-            piece = chunk.slice(start, ROWS_AT_ONCE).cast(pa.large_string())
+            piece = chunk.slice(start, ROWS_AT_ONCE)
+            piece = piece if piece.type == _TEXT else piece.cast(_TEXT)
             _, offsets, content = piece.buffers()
             bounds = np.frombuffer(offsets, np.int64, piece.offset + len(piece) + 1)[piece.offset :]
             yield content[bounds[0] : bounds[-1]].to_pybytes() if content else b"", bounds - bounds[0]

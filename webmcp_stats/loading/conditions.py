@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from webmcp_stats.dataset.conform import TEXT, Values, coalesced, with_column
+from webmcp_stats.dataset.conform import TEXT, Values, as_mask, coalesced, with_column
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.places import GENERIC_NAMES, place_of
@@ -25,7 +25,7 @@ def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
     """Use a file's path as the condition if the file states none. Otherwise its folder may become the suite."""
     file_of_run = np.asarray(runs[FILE])
     starts = np.flatnonzero(np.concatenate([[True], file_of_run[1:] != file_of_run[:-1]]))
-    is_named = np.asarray(runs["condition"].is_valid())
+    is_named = as_mask(runs["condition"].is_valid())
     any_named, all_named = np.logical_or.reduceat(is_named, starts), np.logical_and.reduceat(is_named, starts)
     shared = [_shared_texts(runs[name], starts) for name in _SHARED]
     conditions: list[str | None] = [None] * len(origins)
@@ -59,7 +59,7 @@ def _shared_texts(column: Values, starts: NDArray[np.intp]) -> list[Any]:
     if column.null_count == len(column) or (len(starts) == 1 and column[0] != column[-1]):
         return [None] * len(starts)
     if len(starts) < len(column):
-        equals_next = np.append(np.asarray(pc.equal(column[1:], column[:-1]).fill_null(False)), True)
+        equals_next = np.append(as_mask(pc.equal(column[1:], column[:-1])), True)
         equals_next[starts[1:] - 1] = True  # the next row is another file's
         is_first = np.zeros(len(column), bool)
         is_first[starts] = True

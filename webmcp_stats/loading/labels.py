@@ -41,7 +41,7 @@ def _with_plain_labels(runs: pa.Table, names: Iterable[str] = LABELS) -> pa.Tabl
 
 
 def _is_plain(labels: Values) -> bool:
-    return not text_bytes.may_have_spaces(labels) and not pc.any(pc.equal(labels, "")).as_py()
+    return not text_bytes.may_have_spaces(labels) and not pc.any(pc.equal(labels, pa.scalar("", TEXT))).as_py()
 
 
 def _plain(labels: Values) -> Values:

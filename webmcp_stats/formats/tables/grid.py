@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webmcp_stats.dataset import spelling, text_bytes
-from webmcp_stats.dataset.conform import BadValue, Orders, Values, typed, verdicts
+from webmcp_stats.dataset.conform import BadValue, Orders, Values, as_mask, typed, verdicts
 from webmcp_stats.dataset.spelling import DecimalMark
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.protocol import Note, Record
@@ -171,7 +171,7 @@ def first_known(column: Values, count: int) -> Values:
 
 def has_text(column: Values, text: str | None) -> NDArray[np.bool_]:
     """Mark the cells that hold exactly this text."""
-    return np.asarray(pc.equal(column, pa.scalar(text, column.type)).fill_null(False), bool)
+    return as_mask(pc.equal(column, pa.scalar(text, column.type)))
 
 
 def _any_match(texts: Values, pattern: str) -> bool:
@@ -215,7 +215,7 @@ def tidy_grid(header: list[str], cells: list[Values], row_numbers: Any) -> Grid:
     """Make a grid of the cells below a header, without outer spaces, empty rows, repeated headers or stray cells."""
     header = [name.strip() for name in header]
     cells = [pc.utf8_trim_whitespace(column) if text_bytes.may_have_spaces(column) else column for column in cells]
-    filled = np.array([np.asarray(pc.not_equal(column, _EMPTY), bool) for column in cells]).reshape(len(cells), -1)
+    filled = np.array([as_mask(pc.not_equal(column, _EMPTY)) for column in cells]).reshape(len(cells), -1)
     is_header = np.ones(len(row_numbers), bool)
     for column, name in zip(cells, header, strict=True):
         if is_header.any():

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webmcp_stats.dataset import text_bytes
-from webmcp_stats.dataset.conform import BadValue, Values, typed
+from webmcp_stats.dataset.conform import BadValue, Values, as_mask, typed
 from webmcp_stats.dataset.spelling import DecimalMark
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.protocol import Note
@@ -74,7 +74,7 @@ def rows_that_are_no_runs(grid: Grid) -> list[int]:
 class _Table:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._cells = grid, list(grid.columns.values())
-        self._filled = np.array([np.asarray(column.is_valid(), bool) for column in self._cells])
+        self._filled = np.array([as_mask(column.is_valid()) for column in self._cells])
         self._counts = self._filled.sum(axis=0, dtype=np.int16)  # of the filled cells in each row
         self._is_label = [ours(name) in LABELS for name in grid.columns]
         self.is_run = np.ones(len(grid.row_numbers), bool)
@@ -126,7 +126,7 @@ class _Table:
 
     def candidates(self) -> Iterator[tuple[str, list[int]]]:
         """Yield each label such as "Total" with its rows, and then the last row, whose label may be in any language."""
-        cells = [column.filter(~text_bytes.ends_with_digit(column)) for column in self._cells[:6]]
+        cells = [_unless(column, text_bytes.ends_with_digit(column)) for column in self._cells[:6]]
         worded = pc.unique(pa.concat_arrays([pc.unique(column) for column in cells]))
         found: dict[str, list[int]] = {}
         for text in worded.filter(pc.match_substring_regex(worded, SUMMARY_LABEL.pattern)).to_pylist():
@@ -178,11 +178,10 @@ class _Table:
 
     def _has_nothing_of_its_own(self, row: int, label: str, others: Mask) -> bool:
         """Whether, like a summary, a row has only its label, numbers and the labels of runs, and no verdict."""
-        own = 0
-        for column in self._cells:
-            text = column[row].as_py() or ""
-            if text.lower() in ("true", "false", "yes", "no", "pass", "fail"):
-                return False
+        own, texts = 0, [column[row].as_py() or "" for column in self._cells]
+        if any(text.lower() in ("true", "false", "yes", "no", "pass", "fail") for text in texts):
+            return False
+        for column, text in zip(self._cells, texts, strict=True):
             if any(map(str.isalpha, text.upper().replace("N/A", ""))):
                 own += text == label or not (has_text(column, text) & others).any()
         return own <= 1
@@ -216,6 +215,10 @@ class _Table:
                 with suppress(BadValue):
                     found.append(np.asarray(typed(numbers, "number", mark), np.float64))
         return found
+
+
+def _unless(column: Values, is_left_out: Mask) -> Values:
+    return column[:0] if is_left_out.all() else column.filter(~is_left_out) if is_left_out.any() else column
 
 
 def _holds_numbers(column: Values) -> bool:
