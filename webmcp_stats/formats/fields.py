@@ -95,7 +95,8 @@ def flattened(record: Record, prefix: str = "", level: int = 1) -> Record:
 def flattened_columns(records: Sequence[Record], prefix: str = "", level: int = 1) -> dict[str, list[Any]]:
     """Flatten many records at once, into a list of values for each name. A record that lacks a field has None."""
     if len(records) == 1:  # there is nothing to transpose
-        return {name: [value] for name, value in flattened(records[0], prefix, level).items()}
+        limits.check_shape(0, len(flat := flattened(records[0], prefix, level)))
+        return {name: [value] for name, value in flat.items()}
     columns: dict[str, list[Any]] = {}
     for key, values in _transposed(records).items():
         found = {prefix + key: values}
