@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from webmcp_stats.loading import example as example
     from webmcp_stats.loading import ingest as ingest
     from webmcp_stats.loading import load as load
+    from webmcp_stats.loading import survey as survey
     from webmcp_stats.render.table import table as table
     from webmcp_stats.study.run import run as run
     from webmcp_stats.study.study import Study as Study
@@ -52,6 +53,7 @@ _MODULES = {
     "Dataset": "dataset",
     "load": "loading",
     "ingest": "loading",
+    "survey": "loading",
     "example": "loading",
     "capture": "capturing.live_capture",
     "table": "render.table",

@@ -27,11 +27,11 @@ def test_credentials_never_reach_the_store(write, tmp_path):
     write("in/b.json", log)
     write("in/c.json", logs.evals_report([logs.evals_step()], url=f"https://u:{secret}@example.com/?s={secret}"))
     settings = {"headers": {"Authorization": secret}, "openai_key": secret, "servers": [{"password": secret}]}
-    write("in/d.json", {"task_key": "kept", "tokens": 1, "env": "staging", "config": settings})
-    write("in/e.csv", f"tokens,API Key\n1,{secret}\n")
+    write("in/d.json", {"task": "t", "task_key": "kept", "tokens": 1, "env": "staging", "config": settings})
+    write("in/e.csv", f"task,tokens,API Key\nt,1,{secret}\n")
     write("in/f.json", logs.study_record(gooseStderr=f"using OPENAI_API_KEY={secret}"))
     with pytest.warns(ws.ResultWarning, match="redacted"):
-        data = ws.ingest(tmp_path / "in", tmp_path / "store")
+        data = ws.ingest(tmp_path / "in", tmp_path / "store", rows="runs")
     assert len(data.runs) == 6
     assert {("kept", "staging")} < set(values(data.runs, "task_key", "env"))
     for table in ("runs", "calls", "turns", "tools", "sources"):

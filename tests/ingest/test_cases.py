@@ -46,7 +46,6 @@ def test_every_run_is_read_in_its_condition(case, runs):
     [
         ("total-in-german", [100, 300], ["row 4 (Summe)"]),
         ("total-in-json", [100, 300], ["record 3 (TOTAL)"]),
-        ("summary-beside-runs", [50, 100, 120], ["new/stats.json", "old/totals.json"]),
         ("scores-in-another-file", [105, 106, 107, 108], ["scores.json", "data.join"]),
     ],
 )
@@ -75,10 +74,10 @@ def test_a_file_that_may_be_a_copy_is_asked_about(case, question, answers):
 
 
 def test_two_lists_of_runs_are_asked_about():
-    with pytest.raises(ws.DataError, match=r"records='results'.*records=\['results', 'failures'\]"):
+    with pytest.raises(ws.DataError, match="'results' and 'failures'"):
         load("two-lists-of-runs")
     assert values(load("two-lists-of-runs", records="results")[0].runs, "passed") == [True]
-    assert values(load("two-lists-of-runs", records=["results", "failures"])[0].runs, "passed") == [True, False]
+    assert values(load("two-lists-of-runs", records=["results.*", "failures.*"])[0].runs, "passed") == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,7 @@ def test_runs_keyed_by_id():
 
 def test_scores_in_another_file_are_joined():
     folder = CASES / "scores-in-another-file"
-    with pytest.raises(ws.DataError, match=r"efficiency\.json and scores\.json.*data\.join"):
+    with pytest.raises(ws.DataError, match=r"efficiency\.json.*scores\.json.*data\.join"):
         ws.load(folder, columns={"score": "total"})
     data = ws.load(folder / "efficiency.json").join(folder / "scores.json", columns={"score": "total"})
     assert values(data.runs, "tokens", "score") == [(105, 0), (106, 1), (107, 2), (108, 3)]

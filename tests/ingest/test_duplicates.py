@@ -26,7 +26,7 @@ def test_one_file_reached_twice_is_read_once(write, tmp_path):
 def test_a_timestamp_proves_a_copy_under_any_name(write, tmp_path):
     for name in ("1.json", "2.json", "backup.json"):
         write(f"old/{name}", study_record(recordedAt="2026-10-04T13:50:30Z"))
-    data = counted_once(tmp_path)
+    data = counted_once(tmp_path, rows="runs")
     assert (len(data.runs), len(data.calls)) == (1, 1)
     assert values(data.sources, "status", "runs") == [("read", 1), ("duplicate", 0), ("duplicate", 0)]
     data.save(tmp_path / "store")
@@ -55,7 +55,7 @@ def test_of_two_copies_the_one_with_its_calls_is_kept(write, tmp_path):
     run = {"condition": "old", "task": "a", "tokens": 900, "cost_usd": 0.1, "duration_s": 7.685}
     write("all.jsonl", lines([run, run | {"task": "b"}]))
     write("one.json", run | {"tool_calls": ["search"]})
-    data = counted_once(tmp_path)
+    data = counted_once(tmp_path, rows="runs")
     assert (len(data.runs), len(data.calls)) == (2, 1)
 
 
@@ -98,8 +98,10 @@ def test_exports_that_name_the_task_differently_are_asked_about(write, tmp_path)
     write("all.json", [run | {"taskId": 1} for run in runs])
     for name, run in zip("ab", runs, strict=True):
         write(f"tasks/{name}.json", run | {"taskNumber": 1})
-    with pytest.raises(ws.DataError, match="very same values"):
+    with pytest.raises(ws.DataError, match="Two kinds of record"):
         ws.load(tmp_path)
+    with pytest.raises(ws.DataError, match="very same values"):
+        ws.load(tmp_path, rows="runs")
 
 
 @pytest.mark.parametrize("folder", ["", "exp/"])
@@ -138,7 +140,7 @@ def test_lines_that_were_appended_twice_count_once_and_tied_neighbours_do_not(wr
         {"run_id": name, "task": name, "tokens": 5, "recorded_at": f"2026-10-04T13:50:30.12{name}Z"} for name in "12"
     ]
     assert len(counted_once(write("twice.jsonl", lines(runs * 2))).runs) == 2
-    assert len(ws.load(write("tied.jsonl", lines([runs[0], runs[0], runs[1], runs[1]]))).runs) == 4
+    assert len(ws.load(write("tied.jsonl", lines([runs[0], runs[0], runs[1], runs[1]])), rows="runs").runs) == 4
 
 
 def test_a_table_of_the_run_files_beside_it_is_asked_about(write, tmp_path):
@@ -150,10 +152,12 @@ def test_a_table_of_the_run_files_beside_it_is_asked_about(write, tmp_path):
     assert len(counted_once(tmp_path, duplicates="drop").runs) == 2
 
 
-def test_a_row_written_twice_is_kept_unless_the_user_drops_it(write):
+def test_a_row_written_twice_is_asked_about(write):
     path = write("runs.csv", "task,repeat,tokens\na,1,5\na,1,5\na,2,5\n")
+    with pytest.raises(ws.DataError, match="repeat 1 of one cell is on 2 rows"):
+        ws.load(path)
     with pytest.warns(ws.ResultWarning, match="the same cell and repeat"):
-        assert len(ws.load(path).runs) == 3
+        assert len(ws.load(path, rows="runs").runs) == 3
     assert values(counted_once(path, duplicates="drop").runs, "repeat") == [1, 2]
 
 
@@ -183,7 +187,7 @@ def test_runs_that_agree_by_chance_are_not_taken_for_copies(write, tmp_path):
     write("monday.csv", "condition,task,repeat,passed\nx,a,1,yes\nx,b,1,yes\n")
     write("tuesday.csv", "condition,task,repeat,passed\nx,a,1,yes\nx,b,1,no\n")
     with pytest.warns(ws.ResultWarning, match="the same cell and repeat"):
-        assert ws.load(tmp_path).runs["run_id"].nunique() == 4
+        assert ws.load(tmp_path, rows="runs").runs["run_id"].nunique() == 4
 
 
 def test_a_tools_id_proves_a_copy_unless_the_results_differ(write, tmp_path):

@@ -100,7 +100,7 @@ _CONTENTS = [
 def test_any_history_gives_the_store_of_a_fresh_ingest(tmp_path_factory, history):
     home = tmp_path_factory.mktemp("history")
     (home / "in").mkdir()
-    (home / "in/z.csv").write_text("tokens\n1\n")
+    (home / "in/z.csv").write_text("task,tokens\nz,1\n")
     for changes in history:
         for name, content in changes.items():
             (home / f"in/{name}.jsonl").unlink(missing_ok=True)

@@ -13,8 +13,7 @@ def test_three_folders_of_home_made_json(write, tmp_path):
     for arm, total in {"a": 10, "b": 20, "c": 30}.items():
         for number in range(3):  # the very same bytes, and yet three runs
             write(f"{arm}/{number}.json", {"case": {"id": 7}, "usage": [{"total": total}], "ok": "yes", "temp": 0.5})
-        write(f"{arm}/crashed.json", {"case": {"id": "7"}})
-        write(f"{arm}/config.json", {"case": {"id": 7}, "temp": 0.5})
+        write(f"{arm}/3.json", {"case": {"id": "7"}})  # it crashed
     data = ws.load(tmp_path, columns={"task": "case.id", "tokens": "usage.0.total", "passed": "ok"})
     assert data.runs.groupby("condition")["tokens"].agg(["size", "sum"]).to_numpy().tolist() == [
         [4, 30],
@@ -27,16 +26,15 @@ def test_three_folders_of_home_made_json(write, tmp_path):
 
 def test_runs_inside_a_wrapper(write):
     first, second = {"task": "a", "tokens": 1}, {"task": "a", "error": {"code": 500}}
-    by_arm = ws.load(write("arms.json", {"model": "small", "old": [first], "new": [second]}))
+    by_arm = ws.load(write("arms.json", {"model": "small", "old": [first], "new": [second, first | {"tokens": 2}]}))
     assert values(by_arm.runs, "condition", "model", "error") == [
         ("old", "small", None),
         ("new", "small", '{"code":500}'),
+        ("new", "small", None),
     ]
     assert len(ws.load(write("ids.json", {"r1": first, "r2": second})).runs) == 2
-    with_subset = ws.load(write("all.json", {"failures": [second], "results": [first, second]}))
-    assert values(with_subset.sources, "runs", "reason") == [
-        (2, "its runs are those in 'results', so 'failures' was left out")
-    ]
+    with pytest.raises(ws.DataError, match="'failures' and 'results'"):
+        ws.load(write("all.json", {"failures": [first], "results": [first, second]}))
 
 
 def test_a_list_of_tool_calls_fills_calls(write):
@@ -53,15 +51,12 @@ def test_tool_calls_that_are_only_in_messages_fill_calls(write):
     assert (values(data.runs, "tool_calls"), values(data.calls, "tool", "result")) == ([1], [("search", "hat")])
 
 
-def test_no_file_of_runs_is_passed_over_in_silence(write, tmp_path):
-    write("ids.json", {"r1": {"tokens": 1}, "r2": {"tokens": 2}})
-    write("names.json", {"old": {"tokens": 3}, "new": {"tokens": 4}})
-    with pytest.warns(ws.ResultWarning, match=r"names\.json: .*records='\.'"):
-        assert values(ws.load(tmp_path).runs, "run_id") == ["r1", "r2"]
-    write("gap.json", [None, {"tokens": 5}])
-    write("arms.json", {"data": [{"task": "a", "tokens": 6}], "summary": [{"task": "a", "tokens": 7}]})
-    with pytest.raises(ws.DataError, match=r"(?s)arms\.json: it lists runs under.*gap\.json: record 1"):
-        ws.load(tmp_path)
+def test_keys_are_run_ids_only_where_they_are_numbered(write):
+    assert values(ws.load(write("ids.json", {"r1": {"tokens": 1}, "r2": {"tokens": 2}})).runs, "run_id") == ["r1", "r2"]
+    with pytest.raises(ws.DataError, match="keys such as 'old' and 'new'"):
+        ws.load(write("names.json", {"old": {"tokens": 3}, "new": {"tokens": 4}}))
+    with pytest.raises(ws.DataError, match=r"gap\.json: record 1"):
+        ws.load(write("gap.json", [None, {"tokens": 5}]))
 
 
 def test_records_says_where_the_runs_are(write, tmp_path):
@@ -71,7 +66,7 @@ def test_records_says_where_the_runs_are(write, tmp_path):
         ("r2", "m", 4),
     ]
     assert values(ws.load(write("b.json", {"r1": {"marks": 3}}), records=".").runs, "run_id") == ["r1"]
-    with pytest.raises(ws.DataError, match=r"no field 'rows', which `records` names \(it has model, out\)"):
+    with pytest.raises(ws.DataError, match=r"no records at 'rows', which `records` names \(it has model and out\)"):
         ws.load(path, records="rows")
     with pd.ExcelWriter(tmp_path / "runs.xlsx") as book:
         for tokens, name in enumerate(("May", "June"), 1):
@@ -102,25 +97,16 @@ def test_the_totals_around_runs_are_no_runs(write, content):
 
 def test_a_judges_results_inside_a_run_are_no_runs(write):
     run = {"tokens": 5, "judge": {"results": [{"task": "polite", "passed": True}, {"task": "brief", "passed": False}]}}
-    assert values(ws.load(write("log.json", run)).runs, "tokens") == [5]
+    with pytest.raises(ws.DataError, match=r"'judge\.results\.\*' may be runs or parts of one run"):
+        ws.load(path := write("log.json", run))
+    assert values(ws.load(path, rows="runs").runs, "tokens") == [5]
 
 
-@pytest.mark.parametrize("name", ["edit_meta", "change-settings"])
-def test_a_possible_run_is_not_passed_over_for_its_name_in_silence(write, tmp_path, name):
+@pytest.mark.parametrize("name", ["edit_meta", "change-settings", "summary"])
+def test_a_files_name_never_decides_whether_it_is_a_run(write, tmp_path, name):
     write("old/search.json", {"run_id": "a", "steps": 6})
-    path = write(f"old/{name}.json", {"run_id": "b", "steps": 5})
-    with pytest.warns(ws.ResultWarning, match=f"{name}.json: it is named like settings"):
-        assert values(ws.load(tmp_path).runs, "steps") == [6]
-    assert values(ws.load(path).runs, "steps") == [5]
-
-
-def test_a_file_named_like_settings_is_a_run_if_it_has_a_verdict(write, tmp_path):
-    for name in ("search", "edit-config"):
-        write(f"old/{name}.json", {"tokens": 5, "passed": True})
-    assert values(ws.load(tmp_path).runs, "source") == ["old/edit-config.json", "old/search.json"]
-    write("old/eval_summary.json", {"tokens": 10, "passed": True})
-    with pytest.raises(ws.DataError, match=r"eval_summary\.json: it is named like a summary"):
-        ws.load(tmp_path)
+    write(f"old/{name}.json", {"run_id": "b", "steps": 5})
+    assert sorted(values(ws.load(tmp_path).runs, "steps")) == [5, 6]
 
 
 @pytest.mark.parametrize("other", [{"summary": True, "total_tokens": 3}, {"model": "m", "started": "2026-10-04"}])
@@ -131,14 +117,14 @@ def test_a_line_without_the_task_that_the_runs_have_is_left_out(write, other):
 
 def test_a_total_at_the_end_of_a_long_file_is_asked_about(write):
     with pytest.raises(ws.DataError, match=r"its last record \(TOTAL\) may sum up"):
-        ws.load(write("log.jsonl", lines([*RUNS * 1100, {"task": "TOTAL", "tokens": 3300}])))
+        ws.load(write("log.jsonl", lines([*RUNS * 2600, {"task": "TOTAL", "tokens": 7800}])))
 
 
 def test_a_run_is_not_replaced_by_what_it_lists(write):
     run = {"passed": False, "tokens": 500}
-    assert values(ws.load(write("a.json", run | {"checks": RUNS})).runs, "tokens") == [500]
+    assert values(ws.load(write("a.json", run | {"steps": [{"tokens": 200}, {"tokens": 300}]})).runs, "tokens") == [500]
     path = write("b.json", run | {"results": RUNS})
-    with pytest.raises(ws.DataError, match=r"format='table'.*records='results'"):
+    with pytest.raises(ws.DataError, match=r"(?s)rows=.runs.*records=.results"):
         ws.load(path)
     assert values(ws.load(path, format="table").runs, "tokens") == [500]
     assert values(ws.load(path, records="results").runs, "tokens") == [1, 2]
@@ -147,8 +133,9 @@ def test_a_run_is_not_replaced_by_what_it_lists(write):
 def test_a_list_of_runs_that_all_crashed_does_not_vanish(write):
     crashed = [{"task": "a", "status": "crashed"}]
     path = write("arms.json", {"tasks": [{"task": "a", "prompt": "Find it"}], "old": RUNS, "new": crashed})
-    for records in (None, ["old", "new"]):
-        assert values(ws.load(path, records=records).runs, "condition") == ["old", "old", "new"]
+    with pytest.raises(ws.DataError, match="'tasks', 'old' and 'new'"):
+        ws.load(path)
+    assert values(ws.load(path, records=["old", "new"]).runs, "condition") == ["old", "old", "new"]
     with pytest.raises(ws.DataError, match="'results' and 'failures'"):
         ws.load(write("all.json", {"results": RUNS, "failures": crashed}))
 
@@ -157,15 +144,17 @@ def test_a_wrappers_settings_pass_through_and_its_totals_do_not(write):
     wrapper = {"name": "old", "temperature": 0, "repeat": 2, "total_tokens": 3, "pass_count": 1}
     runs = ws.load(write("log.json", [wrapper | {"runs": [RUNS[0], RUNS[1] | {"name": "buy"}]}])).runs
     assert values(runs, "name", "wrapper.name", "temperature", "repeat", "tokens") == [
-        ("old", None, 0, 2, 1),
+        (None, "old", 0, 2, 1),
         ("buy", "old", 0, 2, 2),
     ]
-    assert {"total_tokens", "pass_count"}.isdisjoint(runs)
+    assert values(runs, "wrapper.total_tokens") == [3, 3]
 
 
 def test_objects_with_verdicts_are_runs_under_any_keys(write, tmp_path):
     write("log.json", {name: {"passed": True, "usage": {"input_tokens": 9, "output_tokens": 1}} for name in "ab"})
-    assert values(ws.load(tmp_path).runs, "run_id", "tokens") == [("a", 10), ("b", 10)]
+    with pytest.raises(ws.DataError, match="keys such as 'a' and 'b'"):
+        ws.load(tmp_path)
+    assert values(ws.load(tmp_path, records=".").runs, "run_id", "tokens") == [("a", 10), ("b", 10)]
 
 
 def test_a_join_takes_no_settings_from_a_wrapper(write):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 
 import pandas as pd
 import pytest
@@ -66,13 +67,12 @@ def test_other_files_are_passed_over_and_listed(write, tmp_path):
     write("old/runs/1.json", study_record())
     others = {
         "README.md": "# Runs",
-        "package.json": {"name": "site", "score": 1},
+        "package.json": {"name": "site", "version": 1},
         "tsconfig.json": "{ // not JSON\n}",
         "tasks.json": [{"task": "find", "prompt": "Find it"}],
         "stats.json": {"cells": [{"task": "find", "model": "small", "u": 2}]},
         "names.json": ["a", "b"],
         "cells.csv": "task,n,median_tokens\nfind,5,100\n",
-        "turns.csv": "run_id,position,tokens\nx,1,5\n",
         "backup.zip": "PK",
         "package-lock.json": {"name": "site", "packages": {f"p{number}": {"version": 1} for number in range(3000)}},
         "transcript.txt": "## COMMAND\n['agent', '--model', 'small', '--task', 'find']\n",
@@ -95,7 +95,7 @@ def test_finding_no_runs_says_what_was_seen(write, tmp_path):
     write("a.md", "")
     write("b.md", "")
     write("c.json", {"case": 1, "usage": {"total": 5}})
-    with pytest.raises(ws.DataError, match=r"(?s)a\.md and 1 more.*c\.json.*case, usage\.total.*columns="):
+    with pytest.raises(ws.DataError, match=r"(?s)a\.md and 1 more.*c\.json.*case and usage\.total.*ws\.load\("):
         ws.load(tmp_path)
 
 
@@ -123,7 +123,7 @@ def test_named_parts_fill_their_columns(write, tmp_path):
 @pytest.mark.parametrize("pattern", ["x/{condition}", "x/{condition}/", "x/{condition}/**", "x/{condition}/**/*.csv"])
 def test_a_named_part_holds_for_all_below_it(write, tmp_path, pattern):
     for number, name in enumerate(["old/a.csv", "old/deep/er/b.csv", "new/a.csv"]):
-        write(f"x/{name}", f"tokens\n{number + 1}\n")
+        write(f"x/{name}", f"task,tokens\nt{number},{number + 1}\n")
     write("x/README.md", "")
     assert values(ws.load(f"{tmp_path}/{pattern}").runs, "condition", "tokens") == [("new", 3), ("old", 1), ("old", 2)]
 
@@ -168,11 +168,11 @@ def test_the_folder_of_a_table_that_names_its_condition_is_its_suite(write, tmp_
         ("report.json", {"model": "m", "total_tokens": 350, "num_tasks": 2}),
     ],
 )
-def test_a_file_with_measurements_is_passed_over_only_with_a_warning(write, tmp_path, name, content):
+def test_a_file_with_measurements_is_never_passed_over_in_silence(write, tmp_path, name, content):
     write("old.csv", TABLE)
     write(name, content)
-    with pytest.warns(ws.ResultWarning, match=name):
-        assert len(ws.load(tmp_path).runs) == 2
+    with warnings.catch_warnings(action="error"), pytest.raises((ws.DataError, ws.ResultWarning), match=name):
+        ws.load(tmp_path)
 
 
 def test_two_folders_never_become_one_condition(write, tmp_path):

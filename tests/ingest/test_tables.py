@@ -162,8 +162,8 @@ def test_no_column_is_overwritten(write):
 
 
 def test_only_what_an_analysis_uses_is_required(write):
-    runs = ws.load(write("times.csv", "arm,latency,zip,cached\na,1.5,01234,yes\nb,2,99999,no\n")).runs
-    assert values(runs, "condition", "arm", "latency", "zip", "cached", "tokens") == [
+    runs = ws.load(write("times.csv", "side,latency,zip,cached\na,1.5,01234,yes\nb,2,99999,no\n")).runs
+    assert values(runs, "condition", "side", "latency", "zip", "cached", "tokens") == [
         ("times", "a", 1.5, "01234", True, None),
         ("times", "b", 2, "99999", False, None),
     ]
@@ -194,7 +194,7 @@ def test_a_column_of_several_types_becomes_text(write, tmp_path):
     write("a.json", {"tokens": 1, "seed": 7, "load": 1})
     write("b.json", {"tokens": 2, "seed": "random", "load": 0.5})
     write("c.csv", "tokens,seed,load\n3,true,2\n")
-    assert values(ws.load(tmp_path).runs, "seed", "load") == [("7", 1), ("random", 0.5), ("true", 2)]
+    assert values(ws.load(tmp_path, rows="runs").runs, "seed", "load") == [("7", 1), ("random", 0.5), ("true", 2)]
 
 
 _LABELS = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1).map(
@@ -273,7 +273,7 @@ def test_text_comes_back_from_each_encoding(tmp_path_factory, tasks):
     ("text", "column", "expected"),
     [
         ("task_id,success\n7,yes\n", "task", ["7"]),
-        ("task,tokens,success,correct\na,1,yes,no\n", "passed", [None]),
+        ("task,tokens,success,correct\na,1,yes,yes\n", "passed", [True]),
         ("task,tokens,correct\na,1,1\nb,1,7\n", "passed", [None, None]),
         ("task,cost,cost_usd\na,9,1\n", "cost_usd", [1]),
     ],
@@ -285,7 +285,7 @@ def test_a_usual_spelling_counts_where_it_is_the_only_candidate(write, text, col
 @pytest.mark.parametrize("content", ["task,tokens,cost\na,1,low\n", [{"task": "a", "tokens": 1, "cost": "low"}]])
 def test_a_usual_spelling_that_means_something_else_can_be_renamed(write, content):
     path = write("runs.csv" if isinstance(content, str) else "runs.json", content)
-    with pytest.raises(ws.DataError, match=r"'low' is not a number.*columns=\{'my_cost': 'cost'\}"):
+    with pytest.raises(ws.DataError, match=r"'low' is not a number.*columns=\{'cost_usd': None\}"):
         ws.load(path)
     assert values(ws.load(path, columns={"my_cost": "cost"}).runs, "my_cost", "cost_usd") == [("low", None)]
 

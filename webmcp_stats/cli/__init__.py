@@ -54,7 +54,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough
         except (Error, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(f"Error: {getattr(error, 'for_command_line', None) or error}", err=True)
             ctx.exit(BAD_INPUT)
 
 
@@ -76,5 +76,14 @@ def run() -> None:
         gc.freeze()
 
 
-for _command in (paper.init, browser.run, paper.build, paper.check, ingest.ingest, trace.trace, browser.capture):
+for _command in (
+    ingest.survey,
+    paper.init,
+    browser.run,
+    paper.build,
+    paper.check,
+    ingest.ingest,
+    trace.trace,
+    browser.capture,
+):
     main.add_command(_command)

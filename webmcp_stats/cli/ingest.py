@@ -1,5 +1,6 @@
-"""The ingest command."""
+"""The commands that look at run files and read them into a store."""
 
+import json
 import os
 import re
 from contextlib import suppress
@@ -43,3 +44,39 @@ def ingest(sources: tuple[str, ...], output: str, short_format: str | None, how_
     with suppress(ws.DataError):  # another ingest may have replaced the store already
         click.echo(data)
     click.echo(f"Wrote {output}", err=True)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="[NAME=]SOURCE...")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "toml", "csv", "json"]),
+    default="text",
+    help="toml gives a [data] section for study.toml. csv and json give every kind and column.",
+)
+@click.option("--kind", type=click.IntRange(1), metavar="N", help="Only the kind with this number.")
+def survey(sources: tuple[str, ...], output_format: str, kind: int | None) -> None:
+    """List the kinds of record in your files, and how to load each.
+
+    The likeliest runs come first. Each kind ends with the source and the flags that read it, which every command
+    that reads runs accepts. Check the suggested arms and tasks.
+    """
+    from webmcp_stats.loading.survey_table import as_text_list
+
+    kinds = ws.survey(sources[0] if len(sources) == 1 and isinstance(_sources(sources), list) else _sources(sources))
+    if kind and kind > len(kinds):
+        raise click.UsageError(f"--kind is {kind}, but the survey found only {len(kinds)}.")
+    kinds = kinds.iloc[kind - 1 : kind] if kind else kinds
+    if output_format == "text" or kinds.empty:
+        click.echo(as_text_list(kinds, uses_flags=True))
+    elif output_format == "toml":
+        from webmcp_stats.study.start.scaffold import data_section
+
+        click.echo(data_section(kinds["source"].iloc[0], json.loads(kinds["options"].iloc[0])))
+    elif output_format == "json":
+        click.echo(kinds.to_json(orient="records", indent=1, force_ascii=False))
+    else:
+        from webmcp_stats.render.table import table
+
+        click.echo(table(kinds).to_csv().rstrip("\n"))

@@ -30,7 +30,11 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 columns_option = click.option(
-    "--columns", multiple=True, callback=pairs, metavar="OURS=THEIRS", help="Map a column. May be repeated."
+    "--columns",
+    multiple=True,
+    callback=pairs,
+    metavar="OURS=THEIRS",
+    help="The field that fills a column. With nothing after =, no field does. May be repeated.",
 )
 on_error_option = click.option(
     "--on-error", type=click.Choice(["raise", "skip"]), help="With skip, go past bad files and list them."
@@ -41,8 +45,11 @@ _LOAD_OPTIONS = {
         "--records",
         multiple=True,
         callback=lambda _context, _flag, given: list(given) or None,
-        metavar="FIELD",
-        help="Where the runs are in your JSON, or the sheet. May be repeated.",
+        metavar="PATH",
+        help="Where the runs are in your JSON, as in '{model}.{task}', or the sheet. May be repeated.",
+    ),
+    "rows": click.option(
+        "--rows", type=click.Choice(["runs", "turns"]), help="Whether a row is a run or a model call."
     ),
     "duplicates": click.option(
         "--duplicates", type=click.Choice(["keep", "drop"]), help="Count, or leave out, runs that look like copies."

@@ -9,6 +9,7 @@ import hashlib
 import io
 import os
 import posixpath
+import re
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,8 +20,9 @@ from typing import Any, NamedTuple
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats import json_text, limits, places
 from webmcp_stats.formats.protocol import Record
-from webmcp_stats.formats.tables.delimited import decoded, read_delimited
+from webmcp_stats.formats.tables.delimited import decoded, likeliest_header, read_delimited
 from webmcp_stats.formats.tables.grid import Grid
+from webmcp_stats.formats.tables.names import Naming
 from webmcp_stats.formats.tables.sheets import read_parquet, read_workbook
 from webmcp_stats.formats.zips import DAMAGE, Zip
 
@@ -34,6 +36,9 @@ _KINDS = {
     "eval": "log",
 }
 TABLE_KINDS = ("delimited", "workbook", "parquet")
+_PROSE = frozenset({"md", "html", "htm", "rst", "py", "ipynb", "js", "ts", "yaml", "yml", "toml", "tex", "sh", "svg"})
+_STARTS_AS_JSON = re.compile(rb'[\xef\xbb\xbf\xff\xfe\0\s\[]*\{[\0\s]*"')
+_SAMPLED_BLOCK = 1_000
 
 
 def _stem_and_suffix(name: str) -> tuple[str, str]:
@@ -66,7 +71,15 @@ class Hints(NamedTuple):
     columns: Mapping[str, str] = {}
     records: tuple[str, ...] = ()
     is_forced: bool = False  # they named the format, so every row is what they say it is
-    is_for_join: bool = False  # the rows only add columns to runs, so they need measure nothing
+    is_for_join: bool = False  # the rows only add columns to runs, so they need not measure anything
+    rows: str | None = None  # "runs" or "turns", if they said what a row is
+    naming: Naming = Naming()  # the entries of `columns` that name one field of a run, or none
+    patterns: tuple[tuple[str, str], ...] = ()  # the entries of `columns` that have named parts
+
+    def fields_of(self, table: str) -> dict[str, str]:
+        """The entries of `columns` for "calls" or "turns", without that prefix."""
+        prefix = f"{table}."
+        return {name.removeprefix(prefix): field for name, field in self.columns.items() if name.startswith(prefix)}
 
 
 @dataclass
@@ -105,6 +118,7 @@ class File:
     root: Root
     is_named: bool = False
     labels: Mapping[str, str] | None = None  # from the named parts of the source's path
+    is_matched: bool = field(init=False, default=False)  # whether a pattern with the file's own ending chose it
     name: str = field(init=False)
     stem: str = field(init=False)
     suffix: str = field(init=False)
@@ -115,6 +129,8 @@ class File:
     consulted: dict[str, str] = field(init=False, default_factory=dict)  # the stamps of siblings, by pattern
     field_names: dict[str, str] = field(init=False, default_factory=dict)  # its own names for our columns
     damaged_lines: tuple[int, ...] = field(init=False, default=())  # those that `records` skipped
+    layout: str = field(init=False, default="")  # how a user's own file was read, for the checks
+    is_one_run: bool = field(init=False, default=False)
     _origin: "File | None" = field(init=False, default=None)  # the file whose sibling this is
     _content: bytes | None = field(init=False, default=None)
     _parsed: Any = field(init=False, default=None)
@@ -169,6 +185,38 @@ class File:
     def values(self) -> Iterator[Any]:
         """Like `records`, for JSON whose items need not be objects."""
         return (value for _, value in self._numbered())
+
+    def numbered_values(self) -> Iterator[tuple[int, Any]]:
+        """Like `values`, with the number of each one's line, record or row."""
+        return self._numbered()
+
+    def sampled_values(self, share: float) -> tuple[list[Any], float]:
+        """Like `values`, but parse only about this share of JSON Lines. Also returns how many lines each stands for."""
+        content = json_text.as_utf8(self.content())
+        if share >= 1 or not json_text.is_json_lines(content):
+            return list(self.values()), 1
+        self.unit, lines = "line", content.rstrip().split(b"\n")
+        # Blocks of neighbouring lines keep a counter's steps and a task's repeats together.
+        sample = [line for number, line in enumerate(lines) if number % _SAMPLED_BLOCK < share * _SAMPLED_BLOCK]
+        values = [value for _, value in json_text.numbered_documents(b"\n".join(sample))]
+        return values, len(lines) / len(sample)
+
+    def kind_by_content(self) -> str | None:
+        """Whether a file whose name does not say so starts as JSON or as a table does."""
+        if self.suffix in _PROSE:
+            return None
+        with open(self.location, "rb") as stream:
+            start = stream.read(4096)
+        if start.startswith(b"PAR1"):
+            return "parquet"
+        if _STARTS_AS_JSON.match(start):
+            return "json"
+        # Excel saves Unicode text as .txt, but most such files are not tables.
+        if b"\0" in start and not start.startswith((b"\xff\xfe", b"\xfe\xff")):
+            return None
+        header = likeliest_header(decoded(start), self.root.hints.columns)
+        is_plain = all(len(name) < 60 and not set(name) & set("{}[") for name in header.names)
+        return "delimited" if header.merit[0] >= 2 and is_plain else None
 
     def _numbered(self, is_peek: bool = False, skips_damage: bool = False) -> Iterator[tuple[int, Any]]:
         if self.kind in TABLE_KINDS:
@@ -278,7 +326,15 @@ class File:
 
     def full_stamp(self, stamp: str) -> str:
         """Stands for all that decides the file's rows: its own stamp, its place, and the siblings consulted."""
-        everything = (stamp, self.folders, self.root.home, self.root.given_name, self.labels, self.is_named)
+        everything = (
+            stamp,
+            self.folders,
+            self.root.home,
+            self.root.given_name,
+            self.labels,
+            self.is_named,
+            self.is_matched,
+        )
         return hashlib.sha256(ascii((everything, self.consulted)).encode()).hexdigest()[:24]
 
     def close(self) -> int:

@@ -15,6 +15,8 @@ _TIMESTAMP = r"\d{4}-?\d\d-?\d\d[t_ -]+\d\d[-:_.]?\d\d(?:[-:_.]?\d\d)?(?:\.\d+)?
 _RANDOM_ID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?<=_)[\da-z]{22}$"  # a UUID, long or short
 COPY_MARK = r" ?\(\d+\)$|[ _-]+[Cc]opy(?: \d+)?$"  # what browsers and file managers add to a second file's name
 _SAYS_NOTHING = re.compile(rf"{_TIMESTAMP}|\d{{10,}}|{_RANDOM_ID}|{COPY_MARK}|{_REPEAT}|^\d{{1,6}}$")
+TIME_OR_ID = re.compile(rf"{_TIMESTAMP}|\d{{10,}}|{_RANDOM_ID}", re.IGNORECASE)
+MEANINGLESS_PARTS = re.compile(rf"{TIME_OR_ID.pattern}|{_REPEAT}", re.IGNORECASE)
 _REPEAT_MARKS = re.compile(rf"{_REPEAT}|(?<![^/])\d{{1,6}}(?=\.[a-z]|/)|(?<=__)\d+(?=\.[a-z])", re.IGNORECASE)
 _is_repeat = re.compile(_REPEAT, re.IGNORECASE).fullmatch
 

@@ -1,6 +1,6 @@
 """Files in, a Dataset out."""
 
-from webmcp_stats.loading.api import ingest, load, load_fields
+from webmcp_stats.loading.api import ingest, load, load_fields, survey
 from webmcp_stats.loading.builds import BUILD_FORMAT, BUILD_MANIFEST, built_files
 from webmcp_stats.loading.discovery import is_address
 from webmcp_stats.loading.examples import example, example_folder
@@ -15,4 +15,5 @@ __all__ = [
     "is_address",
     "load",
     "load_fields",
+    "survey",
 ]

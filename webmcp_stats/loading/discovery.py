@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote
 
 import pandas as pd
 
@@ -22,12 +23,14 @@ from webmcp_stats.dataset.store import MANIFEST, Store, is_store
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.formats.file import File, Hints, Root, kind_of, sniffed_kind
 from webmcp_stats.formats.places import GENERIC_NAMES
+from webmcp_stats.formats.tables.names import ours
 from webmcp_stats.loading import archives, patterns
 from webmcp_stats.loading.builds import BUILD_MANIFEST, built_files
 from webmcp_stats.loading.sources import ERROR, PASSED_OVER, Source
 from webmcp_stats.schema import TABLES
 
 _CLUTTER = re.compile(r"\.git|\.DS_Store|\.ipynb_checkpoints|__MACOSX|__pycache__|\._.*|~\$.*|\..*\.partial")
+_PARTITION = re.compile(r"(?!source=)([^\W\d]\w*)=(.+)")
 _Steps: TypeAlias = tuple[str, ...]
 
 
@@ -182,6 +185,8 @@ class _Walker:
     def _add_file(self, location: str, place: _Folder, name: str) -> File:
         if (file := self._files.get(location)) is None:
             file = File(place.path(name), location, place.folders, place.root, labels=place.labels)
+            if file.kind == "parquet" and any(map(_PARTITION.fullmatch, file.folders)):
+                _label_partition(file)
             self._files[location] = file
             self._found.append(file)
         return file
@@ -212,7 +217,7 @@ class _Walker:
                 elif kind_of(name) == "archive":
                     self._add_archive(Path(location), here, name, is_one_of_many=True)
                 elif location not in self._visited:
-                    self._add_file(location, here, name)
+                    self._add_file(location, here, name).is_matched = pattern[-1] not in "*}"
 
     def _walk(self, folder: str, place: _Folder) -> None:
         if folder in self._visited:
@@ -275,6 +280,14 @@ class _Walker:
             self._found.append(InMemory(File(_Folder(root).path(name), "", (), root), data))
         else:
             self._add_folder(str(folder), place, pattern, PurePath(name))
+
+
+def _label_partition(file: File) -> None:
+    """In a partitioned Parquet dataset, a folder named key=value fills a column, and all parts act as one file."""
+    parts = [match for name in file.folders if (match := _PARTITION.fullmatch(name))]
+    labels = {ours(part[1]) or part[1]: unquote(part[2]) for part in parts if part[2] != "__HIVE_DEFAULT_PARTITION__"}
+    *folders, file.stem = [name for name in file.folders if not _PARTITION.fullmatch(name)] or [file.root.home]
+    file.folders, file.labels = tuple(folders), labels | dict(file.labels or {})
 
 
 def _with_distinct_paths(found: list[Found]) -> list[Found]:

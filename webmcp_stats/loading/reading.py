@@ -1,7 +1,6 @@
 """The one route from a file to its rows: recognise its format, gather what that yields, and account for it."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,8 +13,9 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.formats.file import File
 from webmcp_stats.formats.protocol import Columns, Format, Item, Note, NotRuns, Row, Run
 from webmcp_stats.formats.tables.grid import Grid
-from webmcp_stats.formats.tables.names import MISSING, look_up
-from webmcp_stats.formats.tables.own import OwnRuns, run_columns
+from webmcp_stats.formats.tables.names import MISSING, Naming, look_up
+from webmcp_stats.formats.tables.own import OwnRuns, run_columns, table_runs
+from webmcp_stats.formats.tables.structure import Question
 from webmcp_stats.loading.batch import ROW_TABLES, Batch, BatchBuilder
 from webmcp_stats.loading.discovery import Found, InMemory
 from webmcp_stats.loading.origins import DATAFRAME, DATASET, Origin
@@ -23,7 +23,6 @@ from webmcp_stats.loading.sources import PASSED_OVER, Source
 from webmcp_stats.schema import TABLES
 
 BATCH_FILES, BATCH_BYTES = 2_500, 16 << 20
-_STARTS_AS_JSON = re.compile(rb'[\xef\xbb\xbf\xff\xfe\0\s\[]*\{[\0\s]*"')
 # What a format runs into when a field that it does not check has another shape.
 _MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
@@ -47,7 +46,7 @@ def read_batches(found: Iterable[Found], formats: Sequence[Format], keeps_stamps
 
 def _read_file(file: File, builder: BatchBuilder, formats: Sequence[Format], keeps_stamps: bool) -> int:
     """Returns the number of bytes read."""
-    source, stamp = Source(file.path), ""
+    source, stamp = Source(file.path, is_named=file.is_named), ""
     builder.origins.append(origin := Origin(source, file))
     try:
         stamp = file.stamp() if keeps_stamps else ""
@@ -62,6 +61,7 @@ def _read_file(file: File, builder: BatchBuilder, formats: Sequence[Format], kee
     except (NotRuns, OSError, MemoryError, *_MISSHAPEN) as cause:
         _account_for(cause, source, file)
     source.sha256 = file.sha256
+    source.layout = file.layout if source.status != PASSED_OVER else ""
     if stamp:
         source.stamp, source.consulted = file.full_stamp(stamp), tuple(file.consulted)
     return file.close()
@@ -75,10 +75,11 @@ def _format_of(file: File, formats: Sequence[Format]) -> Format:
             return format
     if file.kind == "archive":
         raise NotRuns("an archive: give its own path to read it")
-    if file.suffix in ("txt", "log", "out"):
-        with Path(file.location).open("rb") as stream:
-            if _STARTS_AS_JSON.match(stream.read(64)):
-                raise NotRuns("it seems to be JSON under another ending: give its own path to read it", warns=True)
+    if file.is_matched and (kind := file.kind_by_content()):  # the user's pattern names this ending
+        file.kind = kind
+        return next((format for format in formats if format.recognises(file)), formats[-1])
+    if file.suffix in ("txt", "log", "out") and file.kind_by_content() == "json":
+        raise NotRuns("it seems to be JSON under another ending: give its path or a pattern to read it", warns=True)
     raise NotRuns("not a kind of file that holds runs")
 
 
@@ -86,7 +87,7 @@ def _gather(items: Iterable[Item], file: File, builder: BatchBuilder, is_a_tools
     origin, columns, has_rows = builder.origins[-1], file.root.hints.columns, False
     for item in items:
         if isinstance(item, Run):
-            if columns and is_a_tools_log:
+            if is_a_tools_log and (columns or file.root.hints.naming.unfilled):
                 _map_columns(item, file)
             origin.is_one_run = file.is_whole(item.record)
             origin.has_tool_ids = item.has_unique_id and origin.has_tool_ids is not False
@@ -101,6 +102,7 @@ def _gather(items: Iterable[Item], file: File, builder: BatchBuilder, is_a_tools
         else:
             continue
         has_rows = True
+    origin.is_one_run |= file.is_one_run
     if damaged := file.damaged_lines:
         more = f", as were {len(damaged) - 1:,} more" if len(damaged) > 1 else ""
         origin.source.add(Note(f"line {damaged[0]} is cut short or damaged, and was left out{more}", warns=True))
@@ -116,6 +118,7 @@ def _account_for(cause: Exception, source: Source, file: File) -> None:
         source.status, source.format = PASSED_OVER, None
         source.add(Note(str(cause), cause.warns))
     elif isinstance(cause, DataError):
+        source.question = cause if isinstance(cause, Question) else None
         source.fail(f"{place}{cause}")
     elif isinstance(cause, OSError):
         source.fail(f"it cannot be opened ({cause.strerror or cause}).")
@@ -130,11 +133,11 @@ def _account_for(cause: Exception, source: Source, file: File) -> None:
 def _map_columns(run: Run, file: File) -> None:
     """The user's `columns` reach into a tool's own record, or else name a column that its format has filled."""
     found = {}
-    for name, path in file.root.hints.columns.items():
+    for name, path in file.root.hints.naming.mapped:
         value = look_up(run.record, path)
         if (value := run.fields.get(path, MISSING) if value is MISSING else value) is not MISSING:
             found[name], file.field_names[name] = value, path
-    run.fields.update(found)
+    run.fields.update(found | dict.fromkeys(file.root.hints.naming.unfilled))
 
 
 def _read_in_memory(given: InMemory, builder: BatchBuilder) -> None:
@@ -152,14 +155,14 @@ def _read_in_memory(given: InMemory, builder: BatchBuilder) -> None:
         builder.origins.append(Origin(Source(**row | {"status": status}), None))
 
 
-def _columns_of(data: Dataset | pd.DataFrame, file: File) -> Iterator[Columns]:
+def _columns_of(data: Dataset | pd.DataFrame, file: File) -> Iterator[Item]:
     if isinstance(data, pd.DataFrame):
-        yield Columns("runs", run_columns(Grid(frame_columns(data), data.index), file, keeps_source=True))
+        yield from table_runs(Grid(frame_columns(data), data.index), file)
         return
     for table in ROW_TABLES:
         rows = _whole(data, table)
         columns = dict(zip(rows.column_names, rows.columns, strict=True))
-        if table == "runs" and file.root.hints.columns:
+        if table == "runs" and file.root.hints.naming != Naming():
             columns = run_columns(Grid(columns, range(1, len(rows) + 1)), file, keeps_source=True)
         yield Columns(table, columns)
 

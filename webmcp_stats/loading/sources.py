@@ -9,6 +9,7 @@ import pyarrow as pa
 from webmcp_stats.dataset.conform import conform
 from webmcp_stats.errors import DataError, warn
 from webmcp_stats.formats.protocol import Note
+from webmcp_stats.formats.tables.structure import Question
 from webmcp_stats.schema import TABLES
 
 READ, PASSED_OVER, DUPLICATE, ERROR = "read", "passed over", "duplicate", "error"
@@ -35,6 +36,8 @@ class Source:
     consulted: tuple[str, ...] = ()  # the patterns by which its format looked for siblings
     mapped: tuple[str, ...] = ()  # which of the user's `columns` it had
     layout: str = ""  # how a user's own file was read, as JSON
+    is_named: bool = False  # whether the user gave this very file, and not a folder or a pattern
+    question: Question | None = None  # why it failed, if it can be read in more than one way
     ids: int = NO_IDS
     place: tuple[str, ...] = ()  # a `Place`, if its path named its condition
     has_folder_as_suite: bool = False
@@ -50,6 +53,12 @@ class Source:
         self.add(note)
         self.is_as_read = False
 
+    def pass_over(self, note: Note) -> None:
+        """Record that a file which was read, or which failed, holds no runs after all."""
+        self.status, self.format, self.reason, self.warning, self.place = PASSED_OVER, None, None, None, ()
+        self.mapped, self.layout, self.question = (), "", None
+        self.remark(note)
+
     def fail(self, reason: str) -> None:
         if self.status != ERROR:
             self.status, self.reason, self.warning = ERROR, reason, f"{reason} It was skipped"
@@ -62,24 +71,31 @@ def sources_table(sources: list[Source]) -> pa.Table:
 
 
 def raise_for_broken(sources: list[Source]) -> None:
-    if broken := [source for source in sources if source.status == ERROR]:
-        listed = "\n".join(f"  {source.path}: {source.reason}" for source in broken)
-        raise DataError(
-            f"{len(broken):,} {'file' if len(broken) == 1 else 'files'} cannot be read:\n{listed}\n"
-            "To go on without bad files, use on_error='skip' (--on-error skip)."
-        )
+    if error := _broken_files(sources):
+        raise error
+
+
+def misread_files(sources: list[Source]) -> DataError | None:
+    """The error for broken files, if the only trouble is fields that may not mean the column that they fill."""
+    is_misread = all("does not mean" in str(each.reason) for each in sources if each.status == ERROR)
+    return _broken_files(sources) if is_misread else None
+
+
+def _broken_files(sources: list[Source]) -> DataError | None:
+    if not (broken := [source for source in sources if source.status == ERROR]):
+        return None
+    listed = "\n".join(f"  {source.path}: {source.reason}" for source in broken)
+    return DataError(
+        f"{len(broken):,} {'file' if len(broken) == 1 else 'files'} cannot be read:\n{listed}\n"
+        "To go on without bad files, use on_error='skip' (--on-error skip)."
+    )
 
 
 def nothing_found(sources: list[Source]) -> DataError:
     if not sources:
         return DataError("Found no runs: the source holds no files.")
     listed = _grouped([(source.path, source.reason or "it has no rows") for source in sources])
-    advice = (
-        "\nIf these are runs, name their fields, as in columns={'task': 'id', 'tokens': 'usage.total'}, "
-        "or say where they are, as in records='results'."
-    )
-    is_mappable = any(source.status == PASSED_OVER and source.sha256 for source in sources)
-    return DataError(f"Found no runs. Seen:\n{listed}{advice if is_mappable else ''}")
+    return DataError(f"Found no runs. Seen:\n{listed}")
 
 
 def warn_once(sources: pa.Table) -> None:

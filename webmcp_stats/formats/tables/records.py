@@ -1,164 +1,428 @@
-"""A user's own JSON: find the runs in it, and put their fields under our names."""
+"""Read a user's own JSON: find the records that are runs, and put their fields under our column names."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, compress, islice
+from typing import Any, NamedTuple
 
-from webmcp_stats.dataset.conform import typed
+from webmcp_stats.dataset.conform import BadValue, typed
+from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.fields import flattened
+from webmcp_stats.formats.fields import flattened_columns, stated_accuracy
 from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Item, Note, NotRuns, Record, Run
+from webmcp_stats.formats.protocol import Columns, Item, Note, NotRuns, Record, Run
+from webmcp_stats.formats.tables.admission import admit, check_stated_count
 from webmcp_stats.formats.tables.grid import Grid
-from webmcp_stats.formats.tables.judging import check_holds_runs, is_header_or_footer, is_identified, is_measured
-from webmcp_stats.formats.tables.names import LABELS, MISSING, look_up, ours, renaming_of
+from webmcp_stats.formats.tables.listed_calls import call_of, turn_of
+from webmcp_stats.formats.tables.names import LABELS, MISSING, look_up, renaming_of, usual_meaning
+from webmcp_stats.formats.tables.notation import Entry, RecordPath, Step, Walker, is_keyed, key_as_label, parse_path
+from webmcp_stats.formats.tables.placing import path_to_runs, rows_of_frame
+from webmcp_stats.formats.tables.reshaping import runs_of_turns, unpivoted
+from webmcp_stats.formats.tables.structure import Profile, Question, one_of_each_shape, record_profile
 from webmcp_stats.formats.tables.totals_rows import (
     SUMMARY_LABEL,
     is_typed_by_hand,
     may_be_a_total,
     rows_that_are_no_runs,
 )
-from webmcp_stats.formats.tables.wrappers import Listing, listed_runs, without_collections
-from webmcp_stats.formats.tool_rows import call_row, calls_in_conversation
+from webmcp_stats.formats.tool_rows import calls_in_conversation
+from webmcp_stats.wording import counted, some_of
 
-_RUNS_JUDGED = 2_000  # a longer file is streamed, so only its last record is checked for being a total
-_INHERITED = (*LABELS, "repeat", "recorded_at")
-_NAMES_A_TOTAL = re.compile(
-    r"(?i)total|count|sum|mean|avg|median|rate|tokens|cost|duration|pass|fail|success|correct|_is_apart"
-)
+Fields = dict[str, list[Any]]  # a list of values for each name
+
+_CHUNK_SIZE = 5_000  # a longer file is streamed, so only its last record is checked for being a total
+_INHERITED = frozenset({*LABELS, "repeat", "recorded_at"})
 _HAS_COMMENTS = re.compile(r"[tj]sconfig.*|devcontainer")
-_CALL_FIELDS = (
-    ("tool", "name", "tool_name", "function"),
-    ("arguments", "input", "args"),
-    ("result", "output", "response"),
-    ("is_error", "isError"),
-)
+_RATE_NAMES = frozenset({"accuracy", "passrate", "successrate"})
+_ONLY_OBJECTS = frozenset({dict})
 
 
-_Found = tuple[int, Run]  # a run, after the number of the file's record that holds it
+class _Chunk(NamedTuple):
+    """Some records of a file. `outers` and `keys` are empty for records at the top level of the file."""
+
+    numbers: Sequence[int]  # of the top-level record that holds each one
+    records: Sequence[Record]
+    outers: Sequence[Record] = ()
+    keys: Sequence[Record] = ()
+
+    def chosen(self, is_kept: Sequence[bool]) -> "_Chunk":
+        return _Chunk(*(list(compress(each, is_kept)) for each in self))  # type: ignore[call-overload]
+
+    def at(self, rows: Sequence[int]) -> "_Chunk":
+        return _Chunk(*([each[row] for row in rows] if each else () for each in self))  # type: ignore[index]
 
 
 def read_records(file: File) -> Iterator[Item]:
     if not file.first:
         if _HAS_COMMENTS.fullmatch(file.stem) and not file.is_named:
             raise NotRuns("it holds settings")
-        if not any(type(value) is dict for value in islice(file.values(), _RUNS_JUDGED)):
+        if not file.root.hints.records and dict not in map(type, islice(file.values(), _CHUNK_SIZE)):
             raise NotRuns("it holds no objects with fields")
-    hints, reader = file.root.hints, _Reader(file)
-    remaining = reader.numbered_runs()
-    opening = list(islice(remaining, _RUNS_JUDGED))
-    if not opening:
-        raise NotRuns("it holds no runs")
-    if file.is_whole((only := opening[0][1]).record):
-        check_holds_runs(file, only.fields, is_one_record=True, is_trusted=hints.is_forced)
-        yield only
-        return
-    measured = [run.fields for _, run in opening if is_measured(run.fields, hints.columns)] or [opening[-1][1].fields]
-    typical = next(filter(is_identified, measured), measured[0])
-    check_holds_runs(file, typical, False, is_trusted=hints.is_forced or bool(hints.records) or file.is_named)
-    if not hints.is_forced and len(opening) < _RUNS_JUDGED:
-        opening = _without_totals(opening, file, reader.notes)
-    others = []
-    for file.number, run in chain(opening, remaining):
-        is_typical = run.fields.keys() == typical.keys() or hints.is_forced
-        if is_typical or not is_header_or_footer(run.fields, typical, hints.columns):
-            yield run
-        else:
-            others.append(file.number)
-    if not hints.is_forced and len(opening) == _RUNS_JUDGED and is_typed_by_hand(label := str(run.fields.get("task"))):
-        raise may_be_a_total(f"its last record ({label})")
-    if others:
-        place = f"{file.unit} {others[0]}" if file.unit else "a record"
-        more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
-        yield Note(f"{place}{more} left out, as a header or a summary that lacks the fields of the runs", warns=True)
-    yield from dict.fromkeys(reader.notes)
-
-
-def _without_totals(found: list[_Found], file: File, notes: list[Note]) -> list[_Found]:
-    """A list that was made from a spreadsheet may have kept its row of totals."""
-    labels = {value for _, run in found for name in (*LABELS, "run_id") if type(value := run.fields.get(name)) is str}
-    if not any(map(SUMMARY_LABEL.match, labels)):
-        return found
-    names = dict.fromkeys([*LABELS, *chain.from_iterable(run.fields for _, run in found)])
-    columns = {name: typed([run.fields.get(name) for _, run in found], "text") for name in names}
-    columns = {name: column for name, column in columns.items() if column.null_count < len(found)}
-    numbers = [number for number, _ in found] if file.unit else range(1, len(found) + 1)
-    rows = rows_that_are_no_runs(Grid(columns, numbers, is_text=True, notes=notes, unit=file.unit or "record"))
-    return [each for row, each in enumerate(found) if row not in rows]
+    return _Reader(file).items()
 
 
 class _Reader:
-    """Turns the records of one file into runs."""
+    """Turns the records of one file into runs, a chunk at a time and by column."""
 
     def __init__(self, file: File) -> None:
-        self._file, self._columns = file, tuple(file.root.hints.columns.items())
-        self.notes: list[Note] = []
+        self._file, self._hints = file, file.root.hints
+        self._path = ""  # to the runs, for messages and checks
+        self._kinds = _Kinds(file)
+        self._notes: list[Note] = []
+        self._header: Record = {}  # the first line, if `records` leaves it out
 
-    def numbered_runs(self) -> Iterator[_Found]:
-        for record in self._file.records():
-            for run in self._runs_in(record, is_inner=False):
-                yield self._file.number, run
+    def items(self) -> Iterator[Item]:
+        file, hints, count, last_task = self._file, self._hints, 0, None
+        outers: dict[int, Record] = {}
+        for chunk in self._chunks():
+            is_whole_file = not count and len(chunk.records) < _CHUNK_SIZE
+            if not (chunk := self._kinds.runs_of(chunk)).records:
+                continue
+            file.is_one_run = is_whole_file and file.is_whole(chunk.records[0]) and not hints.patterns
+            outers |= {id(outer): outer for outer in chunk.outers}
+            fields, chunk = self._fields(chunk)
+            if not count:
+                admit(file, fields, self._path)
+            if is_whole_file and len(chunk.records) > 1 and not hints.is_forced:
+                fields, chunk = self._without_totals(fields, chunk)
+            count += len(chunk.records)
+            last_task = None if is_whole_file or "task" not in fields else fields["task"][-1]
+            header = self._header or next(iter(self._kinds.others.values()), {})
+            if is_whole_file and (chunk.outers or header):
+                fields |= _stated_rates([outer or header for outer in chunk.outers] or [header] * len(chunk.records))
+            yield from self._rows(fields, chunk)
+        file.number = 0
+        for stating in chain(outers.values(), self._kinds.others.values(), filter(None, [self._header])):
+            check_stated_count(file, stating, count)
+        if not hints.is_forced and last_task and is_typed_by_hand(str(last_task)):
+            raise may_be_a_total(f"its last record ({last_task})")
+        yield from chain(self._notes, self._kinds.notes())
 
-    def _runs_in(self, record: Record, is_inner: bool) -> Iterable[Run]:
-        listings = listed_runs(record, self._file, self._fields_of, self.notes, is_inner)
-        return self._unwrapped(record, listings) if listings else (self._as_run(record),)
+    def _chunks(self) -> Iterator[_Chunk]:
+        file, hints = self._file, self._hints
+        size = None if hints.rows == "turns" else _CHUNK_SIZE
+        numbered = file.numbered_values()
+        opening = list(islice(numbered, size))
+        documents = [value for _, value in opening if type(value) is dict]
+        if hints.records:
+            paths = list(map(parse_path, hints.records))
+        elif not file.unit and (rows := rows_of_frame(documents[0])):
+            paths, opening = [], list(enumerate(rows, 1))
+        elif hints.rows or (hints.is_forced and record_profile(documents[0], hints.naming).measurements):
+            paths = []
+        else:
+            steps = path_to_runs(documents, hints.naming, hints.is_for_join)
+            paths = [RecordPath((Step(), *steps) if file.unit else steps)] if steps else []
+        if not paths:
+            while opening:
+                yield self._top_level(opening)
+                opening = list(islice(numbered, size)) if len(opening) == size else []
+            return
+        self._path = ", ".join(map(str, paths))
+        found = self._entries(chain(opening, numbered), paths)
+        while some := list(islice(found, size)):
+            numbers, entries = zip(*some, strict=True)
+            yield _Chunk(numbers, *zip(*entries, strict=True))
 
-    def _unwrapped(self, record: Record, listings: list[Listing]) -> Iterator[Run]:
-        """The runs inside a wrapper, with its labels and without its totals."""
-        shared = self._labels_of(record) if listings[0].path else {}
-        for listing in listings:
-            labels = shared | ({"condition": listing.condition} if listing.condition else {})
-            for key, item in listing.entries():
-                if type(item) is not dict:
-                    raise DataError(f"entry {key} of {listing.path!r} is {item!r:.40}, and not a run. Correct it.")
-                for run in self._runs_in(item, is_inner=True):
-                    hidden = {
-                        f"wrapper.{name}": shared[name] for name in shared if name in run.fields and not ours(name)
-                    }
-                    key_as_id = {"run_id": key} if type(key) is str else {}
-                    yield run._replace(fields=labels | hidden | key_as_id | run.fields)
+    def _top_level(self, numbered: list[tuple[int, Any]]) -> _Chunk:
+        numbers, records = zip(*numbered, strict=True)
+        if not _ONLY_OBJECTS.issuperset(map(type, records)):
+            self._file.number, value = next(pair for pair in numbered if type(pair[1]) is not dict)
+            raise DataError(f"it is {value!r:.40}, and not an object with fields. Correct it, or remove it.")
+        return _Chunk(numbers, records)
 
-    def _labels_of(self, wrapper: Record) -> Record:
-        """Its settings, such as a model or a temperature, hold for every run. What it counts or measures does not."""
-        fields = self._fields_of(without_collections(wrapper))
-        if self._file.root.hints.is_for_join:  # a scorer's settings are not those of the runs that it scored
-            return {name: fields[name] for name in LABELS if name in fields}
-        return {
-            name: value
-            for name, value in fields.items()
-            if (name in _INHERITED if ours(name) else isinstance(value, str) or not _NAMES_A_TOTAL.search(name))
+    def _entries(self, numbered: Iterable[tuple[int, Any]], paths: list[RecordPath]) -> Iterator[tuple[int, Entry]]:
+        file, walker, is_found = self._file, Walker(self._hints.columns), False
+        for position, (number, value) in enumerate(numbered):
+            file.number, walker.has_arrived = number, False
+            for entry in entries_of(value, position if file.unit else None, paths, walker, self._hints.rows):
+                is_found = True
+                yield number, entry
+            if file.unit and type(value) is dict and not walker.has_arrived and not self._hints.records:
+                self._kinds.others[number] = value
+            if file.unit and type(value) is dict and not (position or is_found):
+                self._header = value
+        file.number = 0
+        if not is_found:
+            fields = some_of(list(file.first), 12) or "no fields"
+            raise NotRuns(f"it has no records at {self._path!r}, which `records` names (it has {fields})", warns=True)
+
+    def _fields(self, chunk: _Chunk) -> tuple[Fields, _Chunk]:
+        """The columns of the chunk's runs. A record that holds several runs in its fields is repeated in the chunk."""
+        file, hints = self._file, self._hints
+        try:
+            fields = flattened_columns(chunk.records)
+        except DataError:  # too many fields, as a lock file has
+            if file.is_named or record_profile(chunk.records[0], hints.naming).measurements:
+                raise
+            raise NotRuns("no field is a known measurement") from None
+        if hints.patterns and (wide := unpivoted(fields, hints.patterns)):
+            fields, chunk = wide[0], chunk.at(wide[1])
+            file.field_names |= wide[2]
+        fields = self._renamed(fields, len(chunk.records))
+        for name, path in hints.naming.mapped:
+            if name not in fields:
+                values = [look_up(record, path) for record in chunk.records]
+                if values.count(MISSING) < len(values):
+                    fields[name], file.field_names[name] = [None if each is MISSING else each for each in values], path
+        if "error" not in fields and "error" not in hints.naming.unfilled:
+            self._add_error_objects(fields, chunk)
+        if chunk.outers:
+            self._inherit(fields, flattened_columns(chunk.outers))
+            self._label(fields, flattened_columns(chunk.keys))
+        return fields or {"run_id": [None] * len(chunk.records)}, chunk
+
+    def _renamed(self, fields: Fields, size: int) -> Fields:
+        naming = self._hints.naming
+        rivals = _rival_fields(tuple(fields)) if size > 1 else ()
+        # Records may spell one column in different ways, as two providers' usage objects do.
+        presence = list(zip(*([value is not None for value in fields[name]] for name in rivals), strict=True))
+        renamed: dict[tuple[bool, ...], Fields] = {}
+        for pattern in dict.fromkeys(presence) or [()]:
+            absent = {name for name, is_present in zip(rivals, pattern, strict=True) if not is_present}
+            renaming = renaming_of(tuple([name for name in fields if name not in absent] if absent else fields), naming)
+            self._file.field_names |= renaming.field_names
+            renamed[pattern] = {name: fields[theirs] for name, theirs in renaming.sources.items()}
+            for flag in renaming.flags:
+                renamed[pattern][flag] = [True] * size
+        if len(renamed) == 1:
+            return renamed.popitem()[1]
+        chosen = [renamed[pattern] for pattern in presence]
+        names = dict.fromkeys(chain.from_iterable(renamed.values()))
+        return {name: [each[name][row] if name in each else None for row, each in enumerate(chosen)] for name in names}
+
+    @staticmethod
+    def _add_error_objects(fields: Fields, chunk: _Chunk) -> None:
+        if _has_error_object(tuple(fields)):
+            errors = [record.get("error") for record in chunk.records]
+            fields["error"] = [each.get("message") or each or None if type(each) is dict else each for each in errors]
+
+    def _inherit(self, fields: Fields, outer: Fields) -> None:
+        """The labels and settings of the objects around a run hold for the run. Their measurements do not."""
+        hints, field_names = self._hints, self._file.field_names
+        renaming = renaming_of(tuple(outer), hints.naming)
+        stated = dict(hints.naming.mapped)
+        for name, theirs in renaming.sources.items():
+            values, meaning = outer[theirs], usual_meaning(theirs)
+            if name in _INHERITED or name in stated:
+                own = fields.get(name)
+                fields[name] = (
+                    values if own is None else [x if x is not None else y for x, y in zip(own, values, strict=True)]
+                )
+                if own is None and name in renaming.field_names:
+                    field_names[name] = theirs
+            elif hints.is_for_join or name in renaming.spelt:
+                continue  # a scorer's settings are not those of the runs that it scored
+            elif name in fields or (meaning and meaning not in _INHERITED):
+                fields.setdefault(f"wrapper.{theirs}", values)
+            else:
+                fields[name] = values
+        for name, path in stated.items():
+            if name not in fields and path in fields:
+                fields[name], field_names[name] = fields.pop(path), path
+
+    def _label(self, fields: Fields, keys: Fields) -> None:
+        """Fill columns from the keys on the way to each record. A part that the user named overrides a field."""
+        for name, values in keys.items():
+            own = fields.get(name)
+            if own is None or own.count(None) == len(own):
+                fields[name], self._file.field_names[name] = values, f"the keys at {self._path}"
+            elif f"{{{name}" in "".join(self._hints.records):
+                if own != values:
+                    fields[f"original_{name}"] = own
+                fields[name], self._file.field_names[name] = values, f"the keys at {self._path}"
+            else:
+                fields[name] = [x if x is not None else y for x, y in zip(own, values, strict=True)]
+
+    def _without_totals(self, fields: Fields, chunk: _Chunk) -> tuple[Fields, _Chunk]:
+        """A list that was made from a spreadsheet may have kept its row of totals."""
+        labels = {value for name in (*LABELS, "run_id") for value in fields.get(name, ()) if type(value) is str}
+        if not any(map(SUMMARY_LABEL.match, labels)):
+            return fields, chunk
+        size, unit = len(chunk.records), self._file.unit
+        names = [
+            name for name in dict.fromkeys([*LABELS, *fields]) if fields.get(name, [None] * size).count(None) < size
+        ]
+        numbers = chunk.numbers if unit else range(1, size + 1)
+        columns = {name: typed(fields[name], "text") for name in names}
+        totals = rows_that_are_no_runs(Grid(columns, numbers, True, notes=self._notes, unit=unit or "record"))
+        rows = [row for row in range(size) if row not in totals]
+        return {name: [values[row] for row in rows] for name, values in fields.items()}, chunk.at(rows)
+
+    def _rows(self, fields: Fields, chunk: _Chunk) -> Iterator[Item]:
+        file, hints = self._file, self._hints
+        if hints.rows == "turns":
+            try:
+                yield from runs_of_turns(fields, file)
+            except BadValue as bad:
+                file.number = chunk.numbers[bad.row]
+                raise
+            return
+        calls, turns = self._listed_calls(fields, chunk), self._listed("turns", fields, chunk)
+        if not (calls or turns):
+            yield Columns("runs", fields, chunk.numbers)
+            return
+        for row, values in enumerate(zip(*fields.values(), strict=True)):
+            file.number, run = chunk.numbers[row], dict(zip(fields, values, strict=True))
+            own_calls = calls[row] if calls else None
+            if own_calls is not None and not isinstance(run.get("tool_calls"), int | float):
+                run["tool_calls"] = len(own_calls)
+            own_turns = [turn_of(item, hints.fields_of("turns")) for item in (turns and turns[row]) or ()]
+            yield Run(run, chunk.records[row], own_calls or (), own_turns)
+
+    def _listed(self, table: str, fields: Fields, chunk: _Chunk, path: str = "") -> list[list[Any] | None]:
+        """Each record's list of calls or turns. The result is empty if no record has such a list."""
+        if not (path := self._hints.columns.get(table, path)):
+            return []
+        lists = [value if type(value := look_up(record, path)) is list else None for record in chunk.records]
+        if lists.count(None) == len(lists):
+            return []
+        fields.pop(table, None)
+        for name, field in self._hints.fields_of(table).items():
+            if any(look_up(item, field) is not MISSING for items in lists for item in items or ()):
+                self._file.field_names[f"{table}.{name}"] = field
+        return lists
+
+    def _listed_calls(self, fields: Fields, chunk: _Chunk) -> list[list[Record] | None]:
+        has_lists = "tool_calls" in fields and str in map(type, fields["tool_calls"])  # flattening made them text
+        path = self._file.field_names.get("tool_calls", "tool_calls") if has_lists else ""
+        if lists := self._listed("calls", fields, chunk, path):
+            mapped = self._hints.fields_of("calls")
+            return [items if items is None else [call_of(item, mapped) for item in items] for items in lists]
+        if "messages" in fields and "tool_calls" not in fields and "tool_calls" not in self._hints.naming.unfilled:
+            return [calls_in_conversation(record.get("messages")) for record in chunk.records]
+        return []
+
+
+def entries_of(
+    value: Any, position: int | None, paths: Sequence[RecordPath], walker: Walker, rows: str | None = None
+) -> Iterator[Entry]:
+    """The records that the paths select in a document, or in the item at this `position` of a top-level list."""
+    for path in paths:
+        steps, keys = path.steps, {}
+        if position is not None and steps and not steps[0].path and all(map(str.isdecimal, steps[0].keys)):
+            if steps[0].keys and str(position) not in steps[0].keys:
+                continue
+            steps, keys = steps[1:], {steps[0].name: key_as_label(steps[0].name, position)} if steps[0].name else {}
+        elif not (steps or path.field or rows) and is_keyed(value):
+            steps = (Step(name="run_id"),)
+        if len(paths) > 1 and len(path.steps) == 1 and path.steps[0].path:
+            keys = {"condition": re.sub(r"\.(runs|trials|repeats|results)$", "", path.steps[0].path)}
+        # A record that holds the records of a longer path only groups them.
+        size = len(path.steps)
+        inner = [each.steps[size].path for each in paths if each.steps[:size] == path.steps and each.steps[size:]]
+        for entry in walker.entries(value, steps, {}, keys):
+            if path.accepts(entry.record) and all(look_up(entry.record, field) is MISSING for field in inner):
+                yield entry
+
+
+class _Kinds:
+    """Separates a file's runs from records of other kinds that lie among them, such as a header or a summary line."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._hints = file, file.root.hints
+        self._is_run: dict[tuple[str, ...], bool] = {}  # by a record's top-level fields
+        self._main: Profile | None = None
+        self.others: dict[int, Record] = {}  # the records that were left out, by number
+
+    def notes(self) -> Iterator[Note]:
+        if self.others:
+            place = f"{self._file.unit} {next(iter(self.others))}" if self._file.unit else "a record"
+            more = f" and {len(self.others) - 1:,} more" if len(self.others) > 1 else ""
+            text = f"{place}{more} left out, as a header or a summary that lacks the fields of the runs"
+            yield Note(text, warns=True)
+
+    def runs_of(self, chunk: _Chunk) -> _Chunk:
+        if self._main is None and len(chunk.records) == 1:
+            return chunk
+        examples = one_of_each_shape(chunk.records)
+        if not self._is_run.keys() >= examples.keys():
+            self._classify(examples, chunk)
+        if all(map(self._is_run.get, examples)):
+            return chunk
+        is_kept = [self._is_run[tuple(record)] for record in chunk.records]
+        self.others |= {n: record for n, record, kept in zip(*chunk[:2], is_kept, strict=True) if not kept}  # type: ignore[misc]
+        return chunk.chosen(is_kept)
+
+    def _classify(self, examples: dict[tuple[str, ...], Record], chunk: _Chunk) -> None:
+        hints = self._hints
+        profiles = {shape: record_profile(record, hints.naming) for shape, record in examples.items()}
+        if self._main is None and len(profiles) == 1:
+            self._main = next(iter(profiles.values()))
+            self._is_run = dict.fromkeys(profiles, True)
+            return
+        counts = Counter(map(tuple, chunk.records))
+        if self._main is None:
+            main = max(
+                profiles, key=lambda x: (bool(profiles[x].measurements), counts[x], "task" in profiles[x].columns)
+            )
+            self._main = profiles[main]
+        measured = sum(counts[shape] for shape, profile in profiles.items() if profile.measurements)
+        for shape, profile in profiles.items():
+            if shape not in self._is_run:
+                takes_all = hints.is_forced or hints.is_for_join or bool(hints.records) or profile == self._main
+                self._is_run[shape] = takes_all or self._belongs(profile, self._main, counts[shape], measured)
+
+    def _belongs(self, profile: Profile, main: Profile, count: int, measured: int) -> bool:
+        """Whether records with this profile are runs of the main kind. Raises a `Question` if they might be."""
+        if "error" in profile.columns and not profile.measurements:
+            return True
+        lacks_identity = bool(main.columns & {"task", "run_id"}) and not profile.columns & main.columns & {
+            "task",
+            "run_id",
         }
-
-    def _fields_of(self, record: Record) -> Record:
-        return self._as_run(record).fields
-
-    def _as_run(self, record: Record) -> Run:
-        fields = flattened(record)
-        renaming = renaming_of(tuple(fields), self._columns)
-        if renaming.changes_names:
-            fields = {name: fields[theirs] for name, theirs in renaming.sources.items()} | renaming.flags
-            self._file.field_names |= renaming.spelt
-        for name, path in self._columns:
-            if name not in renaming.spelt and (value := look_up(record, path)) is not MISSING:
-                fields[name], self._file.field_names[name] = value, path
-        if "error" not in fields and (details := record.get("error")) and isinstance(details, dict):
-            fields["error"] = details.get("message") or details
-        if "tool_calls" not in fields and "messages" in record:
-            if (calls := calls_in_conversation(record["messages"])) is not None:
-                return Run(fields | {"tool_calls": len(calls)}, record, calls)
-        elif "tool_calls" in fields:
-            calls = look_up(record, renaming.sources.get("tool_calls") or self._file.field_names["tool_calls"])
-            if isinstance(calls, list):
-                return Run(fields | {"tool_calls": len(calls)}, record, list(map(_as_call, calls)))
-        return Run(fields, record)
+        if (lacks_identity or ("task" in main.columns and "task" not in profile.columns)) and (
+            count == 1 or not profile.measurements
+        ):
+            return False
+        if not (profile.measurements or main.measurements):
+            return count > 1 or not profile.fields.isdisjoint(main.fields)
+        if profile.measurements:
+            is_alike = profile.is_like(main)
+        elif not profile.columns & {"task", "run_id", "repeat"} and not profile.fields & main.fields:
+            return False
+        else:  # these may be runs that crashed, unless they are as common as the others
+            is_alike = count < measured and 2 * len(profile.fields & main.fields) >= len(profile.fields)
+        if is_alike or self._hints.rows:
+            return True
+        raise Question(
+            f"it mixes two kinds of record: some have {some_of(sorted(main.fields), 6)}, but "
+            f"{counted(count, 'record')} {'has' if count == 1 else 'have'} {some_of(sorted(profile.fields), 6)}. "
+            "If both are runs, use rows='runs'."
+        )
 
 
-def _as_call(item: Any) -> Record:
-    """A tool call as most harnesses write it: a name, or an object in OpenAI's, Anthropic's or MCP's style."""
-    call = item if isinstance(item, dict) else {"name": item}
-    call = call | call["function"] if isinstance(call.get("function"), dict) else call
-    tool, arguments, result, is_error = (
-        next((call[key] for key in keys if key in call), None) for keys in _CALL_FIELDS
-    )
-    return call_row(tool, arguments, result, is_error=is_error)
+@lru_cache(maxsize=256)
+def _rival_fields(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The fields that would fill one of our columns, if any two of them would fill the same one."""
+    meanings = {name: meaning for name in names if (meaning := usual_meaning(name))}
+    return tuple(meanings) if len(set(meanings.values())) < len(meanings) else ()
+
+
+@lru_cache(maxsize=256)
+def _has_error_object(names: tuple[str, ...]) -> bool:
+    return any(name.startswith("error.") for name in names)
+
+
+def _stated_rates(stating: list[Record]) -> Fields:
+    """The pass rate that is stated for each run, by the object around it or by the file's header line."""
+    sizes = Counter(map(id, stating))
+    rates = {id(each): each for each in stating}
+    for key, fields in rates.items():
+        rate = next((fields[name] for name in _rate_fields(tuple(fields)) if type(fields[name]) is float), None)
+        is_a_rate = rate is not None and 0 <= rate <= 100
+        rates[key] = (
+            stated_accuracy(rate, 1 if rate <= 1 else 100, sizes[key]) if rate is not None and is_a_rate else {}
+        )
+    return flattened_columns([rates[id(each)] for each in stating]) if any(rates.values()) else {}
+
+
+@lru_cache(maxsize=256)
+def _rate_fields(names: tuple[str, ...]) -> list[str]:
+    return [
+        name
+        for name in names
+        if folded(name.removeprefix("summary.")) in _RATE_NAMES or usual_meaning(name) == "passed"
+    ]

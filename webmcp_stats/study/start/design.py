@@ -55,8 +55,8 @@ def guess_design(data: Dataset) -> Guess:
 
     runs = runs[runs[metric].notna()]
     varying = [name for name in (*_own_arm_column(runs, texts), "condition", "model") if runs[name].nunique() > 1]
-    on = varying[0] if varying else None
-    by = [name for name in varying[1:] if runs.groupby(name)[varying[0]].nunique().max() > 1]
+    on = next((name for name in varying if _shares_tasks(runs, name)), None)
+    by = [name for name in varying if name != on and (on is None or runs.groupby(name)[on].nunique().max() > 1)]
     task = ["suite", "task"] if suites_share_task_names(runs) else ["task"]
     if _is_worth_a_cell_per_task(runs, task, by, on):
         by = [*task, *by]
@@ -75,13 +75,18 @@ def guess_design(data: Dataset) -> Guess:
     )
 
 
+def _shares_tasks(runs: pd.DataFrame, name: str) -> bool:
+    """Whether some task was run under two values of a column. If none was, the column describes the tasks."""
+    return not runs["task"].notna().any() or bool(runs.groupby("task")[name].nunique().max() > 1)
+
+
 def _own_arm_column(runs: pd.DataFrame, texts: list[str]) -> list[str]:
     """A column of the user's, such as `mode`, that has an arm named like a baseline where `condition` has none."""
 
     def names_arms(name: str) -> bool:
         values = runs[name].dropna().astype(str)
         is_few = len(values) == len(runs) and 1 < len(arms := values.unique()) <= 1 + _MOST_TREATMENTS
-        return is_few and any(map(_BASELINE_WORDS.search, arms))
+        return is_few and any(map(_BASELINE_WORDS.search, arms)) and _shares_tasks(runs, name)
 
     return [] if names_arms("condition") else list(filter(names_arms, texts))[:1]
 

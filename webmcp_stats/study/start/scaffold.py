@@ -7,24 +7,60 @@ from pathlib import Path
 from typing import Any
 
 from webmcp_stats.dataset import Dataset
-from webmcp_stats.errors import DataError
-from webmcp_stats.loading import example_folder, is_address, load
+from webmcp_stats.errors import DataError, warn
+from webmcp_stats.loading import example_folder, is_address, load, survey
+from webmcp_stats.loading.survey_table import UnclearLayout, as_text_list
 from webmcp_stats.study.start.design import guess_design
 from webmcp_stats.study.start.draft import Draft, data_draft, experiment_draft
-from webmcp_stats.study.templating import fill
+from webmcp_stats.study.templating import _quoted, fill
 
 _PAPER_FILES = ("study.toml", "paper.tex", "paper.ipynb")
 
 
 def start_paper(folder: Path, source: str, load_options: Mapping[str, Any]) -> list[Path]:
-    """Write a paper's first files for these runs, and return them."""
-    data = load(source, **load_options)
-    data_keys = {"source": source if is_address(source) else _relative(source, folder), **load_options}
-    return _write_new(folder, _paper_of_runs(data, data_keys))
+    """Write a paper's first files for these runs, and return their paths."""
+    data, sources, options = _loaded(source, load_options)
+    if isinstance(sources, list):
+        sources = [_relative(each, folder) for each in sources]
+    elif not is_address(sources):
+        sources = _relative(sources, folder)
+    return _write_new(folder, _paper_of_runs(data, _data_keys(sources, options)))
+
+
+def _loaded(source: str, options: Mapping[str, Any]) -> tuple[Dataset, str | list[str], Mapping[str, Any]]:
+    """Load the runs. If `load` cannot read them by itself, take the survey's likeliest call, and say so."""
+    try:
+        return load(source, **options), source, options
+    except DataError as error:
+        if options or not isinstance(error, UnclearLayout):
+            raise
+        question = error
+    likeliest = survey(source).head(1)
+    source, options = likeliest["source"].iloc[0], json.loads(likeliest["options"].iloc[0])
+    try:
+        data = load(source, **options)
+    except DataError:
+        raise question from None
+    warn(
+        "The files can be read in more than one way, so study.toml has the likeliest. Check its [data] section, and "
+        f"run `webmcp-stats survey` for the others.\n{as_text_list(likeliest, uses_flags=True, is_brief=True)}"
+    )
+    return data, source, options
+
+
+def _data_keys(source: object, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of `[data]`. TOML has no None, so a column that no field fills is given an empty text."""
+    columns = {name: field or "" for name, field in (options.get("columns") or {}).items()}
+    return {"source": source, **options} | ({"columns": columns} if columns else {})
+
+
+def data_section(source: object, options: Mapping[str, Any]) -> str:
+    """The `[data]` section of a study.toml that loads a source with these options."""
+    return "\n".join(["[data]", *(f"{key} = {_quoted(value)}" for key, value in _data_keys(source, options).items())])
 
 
 def start_example(folder: Path, name: str) -> list[Path]:
-    """The same for an example, whose runs and credit are copied in."""
+    """Write a paper's first files for an example, and copy in its runs and their credit."""
     origin = example_folder(name)
     copied = [path for path in sorted(origin.rglob("*")) if path.is_file() and path.name != "study.toml"]
     files = _paper_of_runs(load(origin / "raw"), {"source": "data/raw"})
@@ -35,7 +71,7 @@ def start_example(folder: Path, name: str) -> list[Path]:
 
 
 def start_experiment(folder: Path, url: str, browser_options: Mapping[str, Any]) -> list[Path]:
-    """The same for a site, whose page is captured. The study is then ready for `run`."""
+    """Write a paper's first files for a site, and capture its page. The study is then ready for `run`."""
     from webmcp_stats.experiment.first_design import draft_experiment
 
     capture = folder / "capture"
