@@ -1,4 +1,4 @@
-"""Two arms in each cell: choose the test and the intervals that fit the cell's design, and run them."""
+"""Compare two arms in each cell, with the test and the intervals that suit the cell's design."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -43,7 +43,7 @@ class Units:
         for unit means of equal variance, where B = AAᵀ and A maps the unit means to their influences.
         """
         if len(self.members) == self.sizes.sum():
-            return self.counts - 1.0
+            return self.counts.astype(float) - 1
 
         def total(of_units: Floats) -> Floats:
             return segment_sums(of_units, self.counts)

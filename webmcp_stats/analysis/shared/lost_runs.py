@@ -70,8 +70,9 @@ def _restore(runs: Runs, measured: Measured) -> Measured:
 def is_flipped(reference: Columns, other: Columns) -> Bools:
     """Mark the cells whose significance, significant direction or verdict differs between two comparisons."""
     is_reversed = reference["significant"] & (reference["difference"] * other["difference"] < 0)
-    flipped: Bools = (reference["significant"] != other["significant"]) | is_reversed
-    return flipped | np.asarray(reference["verdict"] != other["verdict"])
+    other_verdict = reference["verdict"] != other["verdict"]
+    flipped: Bools = (reference["significant"] != other["significant"]) | is_reversed | other_verdict
+    return flipped
 
 
 def check_lost_runs(
