@@ -204,11 +204,13 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         yield Finding("No other reasonable choice changes any conclusion.", result.index.tolist())
         return
     text = f"Another reasonable choice changes the conclusion of {len(flipped):,} of {comparisons}: {some_of(flipped)}."
+    text = text if names.nunique() > 1 else "Another reasonable choice changes the conclusion."
     yield Finding(text, result.index[flips].tolist())
     actions = result.loc[flips, "choice"].map(_as_action)
     for action in actions.value_counts(sort=False).nlargest(MOST_FINDINGS - 1).index:
         rows = actions.index[actions == action]
-        yield Finding(f"{action} changes the conclusion for {some_of(names[rows].unique().tolist())}.", rows.tolist())
+        where = f" for {some_of(names[rows].unique().tolist())}" if names.nunique() > 1 else ""
+        yield Finding(f"{action} changes the conclusion{where}.", rows.tolist())
 
 
 def _as_action(choice: str) -> str:
