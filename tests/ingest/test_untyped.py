@@ -15,3 +15,17 @@ def test_rows_with_any_fields_in_any_order_become_the_columns_that_arrow_makes(g
     expected = pa.Table.from_pylist(rows, pa.schema([(name, pa.int64()) for name in names])).to_pydict()
     assert waiting.size == len(rows)
     assert list(waiting.columns().items()) == list(expected.items())
+
+
+def test_rows_and_columns_may_come_in_any_order():
+    waiting = UntypedRows()
+    waiting.extend([{"a": 1, "b": 2}])
+    waiting.extend_columns({"a": [3], "b": [4]}, 1)
+    waiting.extend_columns({"a": [5, 7], "b": [6, 8]}, 2)
+    waiting.extend([{"a": 9, "b": 10}])
+    waiting.extend_columns({"c": [11, 12]}, 2)
+    assert waiting.columns() == {
+        "a": [1, 3, 5, 7, 9, None, None],
+        "b": [2, 4, 6, 8, 10, None, None],
+        "c": [None] * 5 + [11, 12],
+    }

@@ -145,8 +145,7 @@ class File:
         """The file's bytes, unpacked if it is gzipped."""
         if self._content is None:
             with open(self.location, "rb", buffering=0) as stream:
-                limits.check_file_size(stream.seek(0, os.SEEK_END))
-                stream.seek(0)
+                limits.check_file_size(os.fstat(stream.fileno()).st_size)
                 content = stream.read()
             self.sha256 = hashlib.sha256(content).hexdigest()
             self._content = _gunzipped(content) if content.startswith(b"\x1f\x8b") else content

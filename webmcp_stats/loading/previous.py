@@ -25,6 +25,7 @@ _REMEMBERED = {
     "consulted": _TEXTS,
     "mapped": _TEXTS,
     "layout": TEXT,
+    "is_named": pa.bool_(),
     "ids": pa.int8(),
     "place": _TEXTS,
     "has_folder_as_suite": pa.bool_(),

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
+from webmcp_stats.formats.tables.admission import Layout
 from webmcp_stats.loading.origins import FILE, OWN_FORMATS, Origin
 from webmcp_stats.schema import TABLES
 
@@ -36,8 +37,8 @@ def describe(origins: list[Origin], filled: list[int]) -> None:
                 source.mapped,
                 (*from_path, "suite") if source.has_folder_as_suite else from_path,
                 file.root.given_name is not None,
-                ", ".join(file.root.hints.records),
-                None,
+                source.layout,
+                file.root.hints.rows,
             )
 
 
@@ -48,14 +49,14 @@ def _as_json(
     mapped: tuple[str, ...],
     from_path: tuple[str, ...],
     has_given_name: bool,
-    records: str,
+    layout: str,
     rows: str | None,
 ) -> str | None:
     fields = {name: name for bit, name in enumerate(_COLUMNS) if filled >> bit & 1}
     fields |= {name: field for name, field in field_names if name in fields or name not in _COLUMNS or name in mapped}
     overridden = (*from_path, "condition") if has_given_name else from_path
     description = {
-        "records": records,
+        "records": layout and Layout.parsed(layout).path,
         "rows": rows,
         "fields": {name: field for name, field in fields.items() if name not in overridden or name == "suite"},
         "mapped": mapped,

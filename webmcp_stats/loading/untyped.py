@@ -1,7 +1,7 @@
 """Collect the rows of one table until there are enough to convert them to Arrow a column at a time."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 from webmcp_stats.errors import DataError
@@ -20,6 +20,7 @@ class UntypedRows:
         self._values: list[Any] = []  # row after row
         self._names: tuple[str, ...] | None = None  # of the last row
         self._groups: list[tuple[int, tuple[str, ...]]] = []  # the first row and the names of each group of like rows
+        self._by_column: set[int] = set()  # the first rows of the groups whose values are column after column
 
     def extend(self, rows: Iterable[Record]) -> None:
         for row in rows:
@@ -30,10 +31,15 @@ class UntypedRows:
             self.size += 1
 
     def extend_columns(self, columns: Mapping[str, list[Any]], size: int) -> None:
-        if (names := tuple(columns)) != self._names:
-            self._names = names
+        names = tuple(columns)
+        if size > 1 or names != self._names:
             self._groups.append((self.size, names))
-        self._values += chain.from_iterable(zip(*columns.values(), strict=True))
+            self._names = names
+        if size > 1:
+            self._by_column.add(self.size)
+            self._names = None  # no other row can join this group
+        for values in columns.values():
+            self._values += values
         self.size += size
 
     def columns(self) -> dict[str, list[Any]]:
@@ -45,6 +51,8 @@ class UntypedRows:
         last_value = 0
         for (start, names), (end, _) in pairwise([*self._groups, (self.size, ())]):
             first_value, last_value = last_value, last_value + (end - start) * len(names)
-            for index, name in enumerate(names, first_value):
-                columns[name][start:end] = self._values[index : last_value : len(names)]
+            row_step, column_step = (1, end - start) if start in self._by_column else (len(names), 1)
+            for index, name in enumerate(names):
+                first = first_value + index * column_step
+                columns[name][start:end] = self._values[first : first + (end - start) * row_step : row_step]
         return columns
