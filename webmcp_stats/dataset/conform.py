@@ -182,10 +182,19 @@ def _cast(values: Values, kind: Kind, decimal_mark: DecimalMark) -> Values | Non
         array = array.cast(pa.float64())
     elif not (pa.types.is_integer(source) or pa.types.is_floating(source) or pa.types.is_decimal(source)):
         return None
-    array = (_without_nan(array) if pa.types.is_floating(array.type) else array).cast(target)
-    low, high = (each.as_py() or 0 for each in pc.min_max(array).values())
+    low, high = _range(array) if not pa.types.is_decimal(array.type) else (np.nan, np.nan)
+    if np.isnan(low):
+        low, high = _range(array := _without_nan(array.cast(pa.float64())))
     is_in_range = low >= 0 and high < 2**53 if kind == "integer" else max(-low, high) <= 1e300
-    return array if is_in_range else None
+    return array.cast(target) if is_in_range else None
+
+
+def _range(numbers: Values) -> tuple[float, float]:
+    """Return the least and the greatest of 0 and the known numbers, or NaN if there is a NaN among them."""
+    chunks = numbers.chunks if isinstance(numbers, pa.ChunkedArray) else [numbers]
+    parts = [(chunk.drop_null() if chunk.null_count else chunk).to_numpy() for chunk in chunks]
+    ends = np.array([0, *(end for part in parts for end in (part.min(initial=0), part.max(initial=0)))], np.float64)
+    return float(ends.min()), float(ends.max())
 
 
 def _without_nan(numbers: Values) -> Values:

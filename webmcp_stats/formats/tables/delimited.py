@@ -96,7 +96,7 @@ def _read_rows(content: bytes, header: Header, is_tidy: bool) -> Grid:
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.delimiter,
-                newlines_in_values=True,
+                newlines_in_values=b'"' in content,
                 ignore_empty_lines=False,
                 invalid_row_handler=None if is_tidy else on_uneven_row,
             ),
