@@ -75,7 +75,7 @@ def bootstrap_rows(size):
         return interval(samples, Tasks.one_each(samples), "percentile", how)
 
     def row(work, ours, peer, seconds):
-        return Row(work, best_time(_uncached(ours), repeats=20), peak_mb(ours), peer, seconds)
+        return Row(work, best_time(_uncached(ours)), peak_mb(ours), peer, seconds)
 
     mean, median = time_scipy("mean", np.mean), time_scipy("median", np.median)
     both = row(

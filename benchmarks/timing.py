@@ -16,8 +16,8 @@ class Row(NamedTuple):
     peer_seconds: float | None = None
 
 
-def best_time(work: Callable[[], object], repeats: int = 5, budget_s: float = 4) -> float:
-    """The least wall time of a few calls, fewer where they are slow."""
+def best_time(work: Callable[[], object], repeats: int = 20, budget_s: float = 3) -> float:
+    """The least wall time of up to `repeats` calls, stopping early once the time budget is spent."""
     times: list[float] = []
     while len(times) < repeats and sum(times) < budget_s:
         start = time.perf_counter()

@@ -101,6 +101,8 @@ class Resamples:
 
     def chunks(self, cells: Ints) -> Iterator[Ints]:
         """Batches of cells to resample together. They are larger if each batch has to draw the resamples again."""
+        if self.size <= MOST_ENUMERATED:
+            return in_chunks(cells, 8 * len(self))  # weighted percentiles need several temporary arrays
         return in_chunks(cells, len(self) if self._are_cached else len(self) // 25)
 
 
