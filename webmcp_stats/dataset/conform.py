@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -59,7 +59,6 @@ def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
     `passed` is a word such as "ERROR" has no verdict, and gets that word as its error.
     """
     arrays, name, error_words = {}, "", None
-    unknown = cache(partial(nulls, size))
     try:
         for name, column in TABLES[table].items():
             if name == "passed" and name in columns:
@@ -67,7 +66,7 @@ def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
             elif name in columns:
                 arrays[name] = typed(columns[name], column.kind)
             else:
-                arrays[name] = unknown(ARROW_TYPES[column.kind])
+                arrays[name] = nulls(size, ARROW_TYPES[column.kind])
         if "result" in arrays:
             arrays["result_chars"] = pc.coalesce(pc.utf8_length(arrays["result"]), arrays["result_chars"])
         if error_words is not None:
@@ -85,11 +84,17 @@ def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
 
 
 def nulls(size: int, arrow_type: pa.DataType) -> pa.Array:
-    """Like `pa.nulls`, over zeros that take no memory, since the system maps them only when they are written to."""
+    """Like `pa.nulls`, but all the unknown columns of a table share one buffer of zeros."""
     if arrow_type not in ARROW_TYPES.values():
         return pa.nulls(size, arrow_type)
-    zeros = pa.py_buffer(np.zeros(size + 1, np.int64))
-    return pa.Array.from_buffers(arrow_type, size, [zeros] * arrow_type.num_buffers, null_count=size)
+    return pa.Array.from_buffers(arrow_type, size, [_zeros(size)] * arrow_type.num_buffers, null_count=size)
+
+
+@lru_cache(maxsize=1)
+def _zeros(size: int) -> pa.Buffer:
+    zeros = np.zeros(size + 1, np.int64)
+    zeros.flags.writeable = False
+    return pa.py_buffer(zeros)
 
 
 def verdicts(values: Values) -> tuple[Values, Values | None]:
