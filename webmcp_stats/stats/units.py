@@ -43,7 +43,7 @@ class Units:
         for unit means of equal variance, where B = AAᵀ and A maps the unit means to their influences.
         """
         if len(self.members) == self.sizes.sum():
-            return self.counts.astype(float) - 1
+            return np.subtract(self.counts, 1, dtype=np.float64)
 
         def total(of_units: Floats) -> Floats:
             return segment_sums(of_units, self.counts)

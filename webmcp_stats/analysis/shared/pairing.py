@@ -1,6 +1,7 @@
 """Which arms are compared with which, and which of their runs have a partner in the other arm."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.analysis.shared.cached_shares import note_cached_shares
-from webmcp_stats.analysis.shared.cells import Notes, cell_codes
+from webmcp_stats.analysis.shared.cells import Notes, cell_codes, find_cells
 from webmcp_stats.analysis.shared.columns import Data, Default, Names
 from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.options import check_arms
@@ -125,16 +126,30 @@ class Comparisons(NamedTuple):
         by: Names,
         cluster: str | None,
     ) -> "Comparisons":
-        """Read the runs to compare some arms with a baseline, every other arm with a baseline, or all pairs.
+        """Read the runs to compare some arms with a baseline, every other arm with a baseline, or all pairs."""
+        if treatment is not None:
+            treatments = (
+                list(treatment) if isinstance(treatment, Iterable) and not isinstance(treatment, str) else [treatment]
+            )
+            if baseline is None or not treatments:
+                raise OptionError("Name a baseline and at least one treatment, a baseline alone, or neither.")
+            runs = Runs.read(data, by, metrics, on, [baseline, *treatments], cluster)
+            return cls(runs, [(0, arm) for arm in range(1, len(runs.arm_names))], metrics)._regrouped(by)
+        runs = Runs.read(data, by, metrics, on, EVERY_ARM, cluster)
+        arms = range(len(runs.arm_names))
+        if len(arms) < 2:
+            raise OptionError(f"Column {on!r} has {counted(len(arms), 'arm')}. Name the column of the arms with `on`.")
+        if baseline is None:
+            check_arms(len(arms), MOST_ARMS_PAIRED, on)
+            return cls(runs, list(combinations(arms, 2)), metrics)._regrouped(by)
+        first = find_arm(runs.arm_names, baseline, on)[0]
+        return cls(runs, [(first, arm) for arm in arms if arm != first], metrics)._regrouped(by)
 
-        A default `by` does not split by the model, or the condition, if that would only separate the arms.
-        """
-        comparisons = cls._read(data, baseline, treatment, metrics, on, by, cluster)
-        if isinstance(by, Default):
-            kept = [name for name in comparisons.runs.by if name != "suite" and not comparisons._separates_arms(name)]
-            if len(kept) < len(set(comparisons.runs.by) - {"suite"}):
-                return cls._read(data, baseline, treatment, metrics, on, Default(kept), cluster)
-        return comparisons
+    def _regrouped(self, by: Names) -> "Comparisons":
+        """Drop the model or the condition from a default `by`, if splitting by it would only separate the arms."""
+        runs = self.runs
+        kept = [name for name in runs.by if not (isinstance(by, Default) and self._separates_arms(name))]
+        return self if kept == runs.by else self._replace(runs=replace(runs, cells=find_cells(runs.frame, kept)))
 
     def _separates_arms(self, name: str) -> bool:
         """Whether no pair of arms shares a value of this column, or some pair does not and each arm has only one."""
@@ -147,35 +162,6 @@ class Comparisons(NamedTuple):
         first, second = np.array(self.pairs).T
         shares_a_value = (has_value @ has_value.T)[first, second]
         return bool(not shares_a_value.any() or (not shares_a_value.all() and has_value.sum(axis=1).max() == 1))
-
-    @classmethod
-    def _read(
-        cls,
-        data: Data,
-        baseline: object,
-        treatment: Treatments,
-        metrics: Sequence[str],
-        on: str,
-        by: Names,
-        cluster: str | None,
-    ) -> "Comparisons":
-        if treatment is not None:
-            treatments = (
-                list(treatment) if isinstance(treatment, Iterable) and not isinstance(treatment, str) else [treatment]
-            )
-            if baseline is None or not treatments:
-                raise OptionError("Name a baseline and at least one treatment, a baseline alone, or neither.")
-            runs = Runs.read(data, by, metrics, on, [baseline, *treatments], cluster)
-            return cls(runs, [(0, arm) for arm in range(1, len(runs.arm_names))], metrics)
-        runs = Runs.read(data, by, metrics, on, EVERY_ARM, cluster)
-        arms = range(len(runs.arm_names))
-        if len(arms) < 2:
-            raise OptionError(f"Column {on!r} has {counted(len(arms), 'arm')}. Name the column of the arms with `on`.")
-        if baseline is None:
-            check_arms(len(arms), MOST_ARMS_PAIRED, on)
-            return cls(runs, list(combinations(arms, 2)), metrics)
-        first = find_arm(runs.arm_names, baseline, on)[0]
-        return cls(runs, [(first, arm) for arm in arms if arm != first], metrics)
 
     def batches(self, include: Include, always_pairs_strata: bool = False) -> Iterator[CellBatch]:
         """Each metric in turn, for as many pairs at a time as fit in a little memory."""
