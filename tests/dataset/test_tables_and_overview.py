@@ -113,7 +113,7 @@ def test_the_overview_says_how_the_files_were_read_after_saving_too(tmp_path):
     ws.ingest(source, tmp_path / "ingested", **options)
     for data in (ws.load(source, **options), ws.load(tmp_path / "store"), ws.load(tmp_path / "ingested")):
         text = repr(data)
-        assert "task from q; passed from success; model from the file's path; condition from the file's path" in text
+        assert "task from q; passed from success; model and condition from the file's path" in text
         assert "tokens from the field of the same name." in text
         assert "only if you name them: note." in text
         assert "1 file passed over: small/notes.md (" in text

@@ -59,11 +59,12 @@ def _columns(descriptions: list[dict[str, Any]]) -> Iterator[str]:
         ):
             origins.setdefault(column, {})[origin] = None
     same = [column for column, found in origins.items() if list(found) == [column]]
-    others = [
-        f"{shortened(column)} from {some_of([shortened(each, 60) for each in found], _MOST_NAMED)}"
-        for column, found in origins.items()
-        if column not in same
-    ]
+    by_origin: dict[str, list[str]] = {}
+    for column, found in origins.items():
+        if column not in same:
+            named = some_of([shortened(each, 60) for each in found], _MOST_NAMED)
+            by_origin.setdefault(named, []).append(shortened(column))
+    others = [f"{listed(columns)} from {named}" for named, columns in by_origin.items()]
     if same:
         others.append(f"{listed(same)} from the {'field' if len(same) == 1 else 'fields'} of the same name")
     if others:

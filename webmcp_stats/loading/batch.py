@@ -155,7 +155,7 @@ class BatchBuilder:
         format = sources[0].format
         if format != DATASET:
             tables["runs"] = with_own_meanings(tables["runs"], self.origins)
-        filled = read_as.filled_columns(tables["runs"], len(sources))
+        filled = read_as.filled_columns(tables["runs"], tables["turns"], len(sources))
         if format != DATASET:
             tables["runs"], tables["turns"] = _reconciled(tables["runs"], tables["turns"], sources)
         tables = label_rows(tables, self.origins)

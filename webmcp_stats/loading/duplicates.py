@@ -80,7 +80,7 @@ def find_copies(
         pairs = _with_one_tool_id(runs[runs["ids"] == TOOL_IDS], sources)
         pairs = _united(pairs, _written_twice(runs[runs["ids"] == OWN_IDS]))
     if len(sources) > 1 or choice == "drop":
-        is_left = np.ones(len(file), bool)
+        is_left: NDArray[np.bool_] = np.ones(len(file), bool)
         is_left[pairs.index.to_numpy(np.intp)] = False
         # Among files of one run each, different repeats are different runs, however their values tie.
         tells_by_repeat = ((keys.file_sizes[file] == 1) & np.asarray(keys.table["repeat"].is_valid()))[is_left].all()
@@ -93,7 +93,7 @@ def find_copies(
                 pairs = _united(pairs, candidates.copies(drops_doubtful=choice == "drop"))
     if pairs.empty:
         return np.array([], np.intp)
-    first_files = pd.Series(file[pairs.to_numpy(np.intp)]).groupby(file[pairs.index.to_numpy(np.intp)])
+    first_files = pd.Series(file[np.asarray(pairs, np.intp)]).groupby(file[np.asarray(pairs.index, np.intp)])
     for index, first, count in first_files.agg(["min", "size"]).itertuples():
         other = "earlier ones in it" if first == index else f"runs in {sources[first].path}"
         sources[index].remark(Note(f"{count:,} of its runs counted once, as copies of {other}", warns=True))

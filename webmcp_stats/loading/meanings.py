@@ -46,7 +46,8 @@ def with_own_meanings(runs: pa.Table, origins: Sequence[Origin]) -> pa.Table:
         is_foreign = pc.and_(is_foreign, pa.array(is_unnamed).take(runs[FILE]))
         note = Note(f"`{currency}` says that costs are not in US dollars, so `cost_usd` is unknown there", warns=True)
         files = _own_files(runs, origins, "cost_usd", is_foreign, note)
-        runs = _moved(runs, "cost_usd", pc.and_(is_foreign, np.isin(runs[FILE], files)), "original_cost")
+        is_foreign = pc.and_(is_foreign, np.isin(runs[FILE], files))
+        runs = with_column(runs, "cost_usd", pc.if_else(is_foreign, None, runs["cost_usd"]))  # the field is kept too
     return without_empty_errors(runs)
 
 
@@ -76,8 +77,8 @@ def _own_files(runs: pa.Table, origins: Sequence[Origin], column: str, is_marked
     return files
 
 
-def _moved(runs: pa.Table, name: str, is_moved: Values, new_name: str | None = None) -> pa.Table:
-    return with_column(keeping_original(runs, name, is_moved, new_name), name, pc.if_else(is_moved, None, runs[name]))
+def _moved(runs: pa.Table, name: str, is_moved: Values) -> pa.Table:
+    return with_column(keeping_original(runs, name, is_moved), name, pc.if_else(is_moved, None, runs[name]))
 
 
 def _as_numbers(runs: pa.Table, name: str) -> pa.Table:
@@ -87,9 +88,9 @@ def _as_numbers(runs: pa.Table, name: str) -> pa.Table:
     return runs
 
 
-def keeping_original(rows: pa.Table, name: str, is_replaced: Values, new_name: str | None = None) -> pa.Table:
+def keeping_original(rows: pa.Table, name: str, is_replaced: Values) -> pa.Table:
     """Copy the values of a column that are about to be replaced into "original_" and its name."""
-    original = new_name or f"original_{name}"
+    original = f"original_{name}"
     if not pc.any(is_replaced).as_py():
         return rows
     values = pc.if_else(is_replaced, rows[name], None)

@@ -13,14 +13,16 @@ from webmcp_stats.schema import TABLES
 _COLUMNS = [name for name in TABLES["runs"] if name != "source"]
 
 
-def filled_columns(runs: pa.Table, n_files: int) -> list[int]:
-    """Return for each file a bit for each of our columns in which it has a value."""
+def filled_columns(runs: pa.Table, turns: pa.Table, n_files: int) -> list[int]:
+    """Return for each file a bit for each of our columns in which its runs, or their model calls, have a value."""
     file, filled, in_every_run = np.asarray(runs[FILE]), np.zeros(n_files, np.int64), 0
     for bit, name in enumerate(_COLUMNS):
         if not runs[name].null_count:
             in_every_run |= 1 << bit
         elif runs[name].null_count < len(runs):
             filled[file[np.asarray(runs[name].is_valid())]] |= 1 << bit
+        if name.endswith(("tokens", "usd")) and name in turns.column_names and len(turns):
+            filled[np.asarray(turns[FILE].filter(turns[name].is_valid()))] |= 1 << bit
     bits: list[int] = (filled | in_every_run).tolist()
     return bits
 
