@@ -13,7 +13,7 @@ from webmcp_stats.errors import DataError as DataError
 from webmcp_stats.errors import Error as Error
 from webmcp_stats.errors import OptionError as OptionError
 from webmcp_stats.errors import ResultWarning as ResultWarning
-from webmcp_stats.registry import analysis_files, analysis_module
+from webmcp_stats.registry import BUILT_IN, find_analysis
 
 if TYPE_CHECKING:
     from webmcp_stats import formats as formats
@@ -62,7 +62,7 @@ _MODULES = {
 }
 
 __all__ = ["DataError", "Error", "OptionError", "ResultWarning", "formats", "plot"]
-__all__ += [*_MODULES, *analysis_files()]
+__all__ += [*_MODULES, *BUILT_IN]
 
 
 def __getattr__(name: str) -> Any:
@@ -70,8 +70,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     if name in _MODULES:
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-    if name in analysis_files():
-        return getattr(import_module(analysis_module(name)), name)
+    if name in BUILT_IN:
+        return find_analysis(name)[0]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -10,7 +10,7 @@ from matplotlib.text import Text
 from samples import arms, compare_one, compared, summarize_one, tasks
 
 import webmcp_stats as ws
-from webmcp_stats.analysis.shared.excluded_runs import excluded_runs
+from webmcp_stats.analysis.shared.row_runs import excluded_runs
 
 
 @pytest.fixture(scope="module")
@@ -223,9 +223,9 @@ def test_each_excluded_run_can_be_named_with_its_reason():
         }
     )
     reasons = [[2, "tokens unknown"], [3, "no partner in the other arm"], [5, "infrastructure error"]]
-    assert excluded_runs(runs, compared(runs, by=[])).to_numpy().tolist() == reasons
+    assert excluded_runs(compared(runs, by=[]), runs).to_numpy().tolist() == reasons
     for result in (ws.summarize(runs), ws.rank(runs, "tokens")):
-        assert excluded_runs(runs, result).position.tolist() == [0, 2, 5]
+        assert excluded_runs(result, runs).position.tolist() == [0, 2, 5]
 
 
 def test_remarks_on_p_are_printed_only_beside_it(example):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import webmcp_stats as ws
-from webmcp_stats.registry import analysis_files
+from webmcp_stats.registry import BUILT_IN
 
 TOOLS = pd.DataFrame(
     {
@@ -46,9 +46,9 @@ def results(example):
     """A result of every analysis. A new analysis fails here until it has a call above."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ws.ResultWarning)
-        return {name: CALLS[name](example) for name in analysis_files()}
+        return {name: CALLS[name](example) for name in BUILT_IN}
 
 
-@pytest.fixture(params=list(analysis_files()))
+@pytest.fixture(params=list(BUILT_IN))
 def each_result(request, results):
     return results[request.param]

@@ -10,7 +10,7 @@ from samples import ROOT
 
 import webmcp_stats as ws
 from webmcp_stats.cli import main
-from webmcp_stats.registry import analysis_files
+from webmcp_stats.registry import BUILT_IN
 
 RAW = str(ROOT / "data/webmcp/raw")
 
@@ -47,7 +47,7 @@ def test_a_command_prints_what_the_library_returns(example, flags, call):
     assert (finished.exit_code, json.loads(finished.stdout)) == (0, json.loads(ws.table(call(example)).to_json()))
 
 
-@pytest.mark.parametrize("name", analysis_files())
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_every_analysis_has_a_command_whose_flags_are_explained(name):
     command = main.get_command(None, name.replace("_", "-"))
     flags = [flag for flag in command.params if isinstance(flag, click.Option)]

@@ -1,16 +1,12 @@
 """A result says what it is in its own columns, whatever is done to it."""
 
 import io
-import os
 import pickle
 import re
-import shutil
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
-from samples import ROOT, arms, compared
+from samples import arms, compared
 
 import webmcp_stats as ws
 from webmcp_stats.render.declaration import declaration
@@ -105,20 +101,16 @@ def test_a_merged_column_is_shown_beside_the_answer(results):
     assert re.search(r"extract .* \+25.6% .* hard", text(merged))
 
 
-def test_notes_that_differ_only_in_figures_are_said_once():
-    notes = [
-        "1 run excluded (error)",
-        "12 runs excluded (error)",
-        "3 runs excluded (error); gpt-4 is odd",
-        "gpt-5 is odd",
-    ]
+def test_each_note_is_printed_once_and_as_it_was_written():
+    notes = ["HTTP 429 errors", "HTTP 503 errors", "HTTP 429 errors; gpt-4 is odd", "gpt-5 is odd"]
     table = ws.table(pd.DataFrame({"x": range(4), "notes": notes})).layout
     assert [note.text for note in table.footnotes] == [
-        "1 to 12 runs excluded (error).",
+        "HTTP 429 errors.",
+        "HTTP 503 errors.",
         "gpt-4 is odd.",
         "gpt-5 is odd.",
     ]
-    assert [cell.value for cell in table.columns[-1].cells] == ["a", "a", "a, b", "c"]
+    assert [cell.value for cell in table.columns[-1].cells] == ["a", "b", "a, c", "d"]
 
 
 def test_a_footnote_on_a_column_is_shown_only_with_that_column():
@@ -133,42 +125,6 @@ def test_an_interval_is_printed_with_the_level_that_it_has():
     rows = pd.DataFrame({"median": 5, "median_low": 4, "median_high": 6, "median_confidence": [0.75, 0.95]})
     assert "Median (75% CI)" in text(rows.head(1), columns=["median"])
     assert re.search(r"Median \(95% CI\).*5 \(75% CI 4 to 6\).*5 \(4 to 6\)", text(rows.iloc[[0, 1, 1]]), re.DOTALL)
-
-
-NEW_ANALYSIS = '''"""Count the runs."""
-import pandas as pd
-from webmcp_stats.analysis.shared.cells import find_cells, result_table
-from webmcp_stats.analysis.shared.columns import Data, Names, as_list, take
-from webmcp_stats.render.declaration import Analysis, Field, Finding
-from webmcp_stats.render.result import declared
-
-@declared
-def census(data: Data, *, by: Names = "task") -> pd.DataFrame:
-    cells = find_cells(take(data, as_list(by)), as_list(by))
-    return result_table(cells.keys, {"runs": cells.tally(cells.codes >= 0), "method": "a count", "notes": ""})
-
-ANALYSIS = Analysis(
-    "A census", "count", {"runs": Field("Head count")}, ["runs"], lambda *_: "The runs of each cell",
-    lambda result, _: [Finding(f"The census found {result['runs'].sum()} runs.")], lambda _: ["We counted."],
-)
-'''
-
-
-@pytest.mark.parametrize(
-    ("arguments", "output", "expected"),
-    [
-        (["census", "runs", "--by", "condition"], None, r"Head count\n.*\nbaseline +45"),
-        (["build", "study.toml"], "out/report.html", "The census found 135 runs."),
-    ],
-)
-def test_a_new_analysis_is_one_file(tmp_path, arguments, output, expected):
-    shutil.copytree(ROOT / "webmcp_stats", tmp_path / "webmcp_stats")
-    shutil.copytree(ROOT / "data/webmcp/raw", tmp_path / "runs")
-    (tmp_path / "webmcp_stats/analysis/census.py").write_text(NEW_ANALYSIS)
-    (tmp_path / "study.toml").write_text('[data]\nsource = "runs"\n[tables.all]\nanalysis = "census"\n')
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    printed = subprocess.check_output([sys.executable, "-m", "webmcp_stats", *arguments], cwd=tmp_path, env=environment)
-    assert re.search(expected, (tmp_path / output).read_text("utf-8") if output else printed.decode())
 
 
 @pytest.mark.parametrize(

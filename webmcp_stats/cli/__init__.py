@@ -14,7 +14,7 @@ from webmcp_stats.cli import browser, ingest, paper, trace
 from webmcp_stats.cli.analyses import analysis_command
 from webmcp_stats.cli.options import BAD_INPUT
 from webmcp_stats.errors import Error
-from webmcp_stats.registry import analysis_files, analysis_summary
+from webmcp_stats.registry import analysis_names, analysis_summary, is_analysis
 
 _NO_FONT = "No font has some characters of your labels, so figures show boxes. Install one, or give other labels."
 
@@ -31,17 +31,21 @@ class _Commands(click.Group):
     """The commands. That of an analysis is made only when it is asked for, as it imports the analysis."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands, *(name.replace("_", "-") for name in analysis_files())]
+        return [*self.commands, *(name.replace("_", "-") for name in analysis_names())]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = cmd_name.replace("-", "_")
-        return analysis_command(name) if name in analysis_files() else self.commands.get(cmd_name)
+        return (
+            analysis_command(name)
+            if cmd_name not in self.commands and is_analysis(name)
+            else self.commands.get(cmd_name)
+        )
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, command.get_short_help_str(90)) for name, command in self.commands.items()])
         with formatter.section("Analyses"):
-            formatter.write_dl([(name.replace("_", "-"), analysis_summary(name)) for name in analysis_files()])
+            formatter.write_dl([(name.replace("_", "-"), analysis_summary(name)) for name in analysis_names()])
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):

@@ -8,6 +8,7 @@ import click
 import webmcp_stats as ws
 from webmcp_stats.cli.options import CHECK_FAILED, format_option, reads_source, show
 from webmcp_stats.cli.signature import parameters_of
+from webmcp_stats.registry import find_analysis
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,9 +16,7 @@ if TYPE_CHECKING:
 
 def analysis_command(name: str) -> click.Command:
     """The command takes SOURCE for the function's data, and a flag or an argument for each other parameter."""
-    from webmcp_stats.render.declaration import declaration
-
-    function, analysis = getattr(ws, name), declaration(name)
+    function, analysis = find_analysis(name)
 
     def run(data: "ws.Dataset", output_format: str, figure: str | None = None, **options: Any) -> None:
         result = function(data, **{option: value for option, value in options.items() if value is not None})

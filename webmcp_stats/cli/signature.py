@@ -4,12 +4,12 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_args
 
 import click
 
 import webmcp_stats as ws
+from webmcp_stats.type_hints import alternatives_of, choices_of, hinted_parameters, origin_of
 
 # A numpydoc entry: a line of names with an optional type, then the indented lines that describe them.
 _ENTRY = re.compile(r"^(\w+(?:, \w+)*)(?: : .*)?\n((?: +.+\n)+)", re.MULTILINE)
@@ -19,24 +19,18 @@ _SCALARS: dict[Any, Any] = {int: click.INT, float: click.FLOAT, bool: click.BOOL
 
 def parameters_of(function: Callable[..., Any]) -> list[click.Parameter]:
     """Every parameter but the first, which is the data. What the user leaves out arrives as None."""
-    hints = get_type_hints(function)
     return [
-        _parameter(parameter, _alternatives(hints[name]), _help(function, name))
-        for name, parameter in list(inspect.signature(function).parameters.items())[1:]
+        _parameter(parameter, hint, _help(function, name))
+        for name, (parameter, hint) in list(hinted_parameters(function).items())[1:]
     ]
 
 
-def _alternatives(hint: Any) -> list[Any]:
-    is_union = get_origin(hint) in (Union, UnionType)
-    return [each for each in get_args(hint) if each is not type(None)] if is_union else [hint]
-
-
 def _of_kind(alternatives: list[Any], kind: type) -> Any:
-    return next((each for each in alternatives if get_origin(each) is kind), None)
+    return next((each for each in alternatives if origin_of(each) is kind), None)
 
 
-def _parameter(parameter: inspect.Parameter, alternatives: list[Any], description: str) -> click.Parameter:
-    name, default = parameter.name, parameter.default
+def _parameter(parameter: inspect.Parameter, hint: Any, description: str) -> click.Parameter:
+    name, default, alternatives = parameter.name, parameter.default, alternatives_of(hint)
     is_required = default is parameter.empty
     mapping, sequence = _of_kind(alternatives, Mapping), _of_kind(alternatives, Sequence)
     if parameter.kind is not parameter.KEYWORD_ONLY and not mapping and (is_required or default is None):
@@ -53,9 +47,9 @@ def _parameter(parameter: inspect.Parameter, alternatives: list[Any], descriptio
         read = partial(_read_pairs, alternatives)
         return option([*flags, name], multiple=True, metavar="NAME=VALUE", callback=read)
     if sequence:
-        return option(flags, multiple=True, metavar="A,B", callback=partial(_read_list, get_args(sequence)[0]))
-    choices = _of_kind(alternatives, Literal)  # type: ignore[arg-type]
-    metavar = f"[{'|'.join(get_args(choices))}]" if choices else None  # the library checks it, and names the nearest
+        return option(flags, multiple=True, metavar="A,B", callback=partial(_read_list, alternatives))
+    choices = choices_of(hint)
+    metavar = f"[{'|'.join(choices)}]" if choices else None  # the library checks it, and names the nearest
     return option(flags, type=_SCALARS.get(alternatives[0], click.STRING), metavar=metavar)
 
 
@@ -63,18 +57,20 @@ def _one_or_all(values: Sequence[Any]) -> Any:
     return None if not values else values[0] if len(values) == 1 else list(values)
 
 
-def _read_list(kind: Any, context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> Any:
+def _read_list(alternatives: list[Any], context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> Any:
     """The flag may be repeated or hold commas. An empty one gives an empty list."""
+    kind = get_args(_of_kind(alternatives, Sequence))[0]
     texts = [text.strip() for each in given for text in each.split(",") if text.strip()]
     values = [_SCALARS.get(kind, click.STRING).convert(text, flag, context) for text in texts]
-    return [] if given and not values else _one_or_all(values)
+    takes_only_lists = len(alternatives) == 1
+    return values if given and (takes_only_lists or not values) else _one_or_all(values)
 
 
 def _read_pairs(alternatives: list[Any], context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> Any:
     """NAME=VALUE, or NAME.KEY=VALUE where each value is itself a dict, or a bare number where that is allowed."""
     if len(given) == 1 and "=" not in given[0] and alternatives[0] in _SCALARS:
         return _SCALARS[alternatives[0]].convert(given[0], flag, context)
-    value_kinds = _alternatives(get_args(_of_kind(alternatives, Mapping))[1])
+    value_kinds = alternatives_of(get_args(_of_kind(alternatives, Mapping))[1])
     is_nested = _of_kind(value_kinds, Mapping) is not None
     pairs: dict[str, Any] = {}
     for each in given:

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 
 from webmcp_stats.analysis.shared.cells import find_cells
 from webmcp_stats.analysis.shared.columns import Data, numbers, resolve_by
+from webmcp_stats.analysis.shared.row_runs import calls_of, find_rows
 from webmcp_stats.plot._shared.audits import AUDIT_COLUMNS, audit_rows, draw_budgets
 from webmcp_stats.plot._shared.chart import Drawing
 from webmcp_stats.plot._shared.options import Options, plot_function
@@ -15,7 +16,6 @@ from webmcp_stats.plot._shared.page import Legend, Page
 from webmcp_stats.plot._shared.palette import tint
 from webmcp_stats.plot._shared.reading import one_value, read_result
 from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.runs import calls_of, find_rows
 from webmcp_stats.plot._shared.scales import finite, fit_axis
 from webmcp_stats.plot._shared.style import ALERT, ESTIMATE_TICK, GREY, INK, RULE, Style
 from webmcp_stats.render.fields import UNITS

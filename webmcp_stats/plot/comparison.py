@@ -31,8 +31,8 @@ from webmcp_stats.plot._shared.reading import (
     with_ends,
 )
 from webmcp_stats.plot._shared.rows import Rows, TextColumn, draw_rows
-from webmcp_stats.plot._shared.runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.scales import Scale, draw_intervals, finite, fit_axis, linear_ticks, scale_for, set_ticks
+from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.style import ESTIMATE_TICK, GREY, INK, Style
 from webmcp_stats.plot._shared.text import wrap
 from webmcp_stats.render.fields import CORRECTIONS, constant, signed_percent

@@ -14,8 +14,8 @@ from webmcp_stats.plot._shared.dots import RUNS_CAPTION, draw_runs, failed_legen
 from webmcp_stats.plot._shared.options import Options, plot_function
 from webmcp_stats.plot._shared.page import AXIS_ROOM, Page, label_grid
 from webmcp_stats.plot._shared.reading import Series, all_rates, one_value, read_cells
-from webmcp_stats.plot._shared.runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.scales import finite, fit_axis, scale_for
+from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.style import GREY, LINE_HEIGHT, SMALL_TEXT, Style
 from webmcp_stats.plot._shared.text import most_lines, widest, wrap
 from webmcp_stats.render.numbers import heading, percent, quantity

@@ -18,11 +18,11 @@ from webmcp_stats.plot._shared.page import Page, label_grid
 from webmcp_stats.plot._shared.palette import tint
 from webmcp_stats.plot._shared.reading import MOST_SERIES, Series, all_rates, one_value, read_result
 from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.scales import (
     fit_axis,
     scale_for,
 )
+from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.text import wrap
 from webmcp_stats.render.numbers import (
     heading,

@@ -22,8 +22,8 @@ from webmcp_stats.plot._shared.reading import (
     with_ends,
 )
 from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.scales import finite, fit_axis, scale_for
+from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
 from webmcp_stats.plot._shared.style import ESTIMATE_TICK
 from webmcp_stats.plot._shared.text import wrap
 from webmcp_stats.render.numbers import heading, percent, quantity

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from webmcp_stats.analysis.shared.columns import Data, numbers
+from webmcp_stats.analysis.shared.row_runs import OTHER_DATA, calls_of, find_rows
 from webmcp_stats.analysis.shared.task_values import task_values
 from webmcp_stats.errors import OptionError
 from webmcp_stats.plot._shared.chart import Drawing
@@ -25,7 +26,6 @@ from webmcp_stats.plot._shared.reading import (
     read_result,
     statistic_name,
 )
-from webmcp_stats.plot._shared.runs import OTHER_DATA, calls_of, find_rows
 from webmcp_stats.plot._shared.scales import fit_axis, scale_for
 from webmcp_stats.plot._shared.style import GREY, Style
 from webmcp_stats.plot._shared.text import wrap

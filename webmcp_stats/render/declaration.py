@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from webmcp_stats.registry import analysis_files, analysis_module
+from webmcp_stats.registry import find_analysis, is_analysis
 from webmcp_stats.render.numbers import Labels, quantity
 
 Row: TypeAlias = Mapping[Any, Any]
@@ -118,12 +117,12 @@ class Analysis:
 
 
 def declaration(name: str) -> Analysis:
-    """The declaration of the analysis with this name, which is ``ANALYSIS`` in its module."""
-    analysis: Analysis = import_module(analysis_module(name)).ANALYSIS
+    """The declaration of the analysis with this name."""
+    analysis: Analysis = find_analysis(name)[1]
     return analysis
 
 
 def declarations_of(result: pd.DataFrame) -> dict[str, Analysis]:
     """The analyses that made a result's rows, by name. A user's own table has none, and a stack may have several."""
     names = result["analysis"].astype(str).unique().tolist() if "analysis" in result else []
-    return {name: declaration(name) for name in names if name in analysis_files()}
+    return {name: declaration(name) for name in names if is_analysis(name)}

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from webmcp_stats.registry import analysis_files
+from webmcp_stats.registry import BUILT_IN
 from webmcp_stats.render.declaration import Field, Format, Row, declaration, declarations_of
 from webmcp_stats.render.numbers import level, p_value, percent
 from webmcp_stats.wording import counted
@@ -98,7 +98,7 @@ def fields_of(result: pd.DataFrame) -> dict[str, Field]:
 
     A table with no `analysis` column, such as a few columns of a result, is formatted by the names of its columns.
     """
-    analyses = list(declarations_of(result).values()) or [declaration(name) for name in analysis_files()]
+    analyses = list(declarations_of(result).values()) or [declaration(name) for name in BUILT_IN]
     declared = SHARED | {name: field for analysis in reversed(analyses) for name, field in analysis.columns.items()}
     return {name: field for name in result.columns if (field := _find(name, declared))}
 

@@ -6,7 +6,7 @@ Names in brackets at the end, as in ``exact test (p)``, do the same, and are not
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import count, product
 from string import ascii_lowercase
 from typing import NamedTuple
@@ -18,8 +18,6 @@ from webmcp_stats.wording import listed
 _NAMES = r"(?P<names>\w+(?:, \w+)*)"
 _NAMES_FIRST = re.compile(rf"{_NAMES}: (?P<remark>.+)", re.DOTALL)
 _NAMES_LAST = re.compile(rf"(?P<remark>.+) \({_NAMES}\)", re.DOTALL)
-# A number that stands alone, with the word after it. Digits inside a name, such as gpt-4, are not a figure.
-_FIGURE = re.compile(r"(?<!\S)(\d[\d,]*(?:\.\d+)?%?)(?: ([a-z]+))?(?![^\s,)])")
 
 
 class Footnote(NamedTuple):
@@ -37,8 +35,8 @@ def footnotes(result: pd.DataFrame, headings: Mapping[str, str]) -> tuple[list[s
     marked: list[Footnote] = []
     marks: list[list[str]] = [[] for _ in range(len(result))]
     letters = _letters()
-    for column, opening, condense in (("method", "Method: ", _joined_by_rows), ("notes", "", _merged_by_wording)):
-        rows_of = condense(_rows_of_each_remark(result, column, headings))
+    methods = _joined_by_rows(_rows_of_each_remark(result, "method", headings))
+    for opening, rows_of in (("Method: ", methods), ("", _rows_of_each_remark(result, "notes", headings))):
         for remark, rows in rows_of.items():
             is_general = len(rows) == len(result)
             mark = "" if is_general else next(letters)
@@ -78,29 +76,6 @@ def _joined_by_rows(rows_of: dict[str, set[int]]) -> dict[str, set[int]]:
     for remark, rows in rows_of.items():
         parts.setdefault(frozenset(rows), []).append(remark)
     return {"; ".join(remarks): set(rows) for rows, remarks in parts.items()}
-
-
-def _merged_by_wording(rows_of: dict[str, set[int]]) -> dict[str, set[int]]:
-    """Notes that differ only in their figures make one footnote, which gives the range of each figure."""
-    alike: dict[str, list[str]] = {}
-    for remark in rows_of:
-        wording = _FIGURE.sub(lambda figure: f"# {(figure[2] or '').removesuffix('s')}", remark)
-        alike.setdefault(wording, []).append(remark)
-    return {_with_ranges(remarks): set().union(*map(rows_of.__getitem__, remarks)) for remarks in alike.values()}
-
-
-def _with_ranges(remarks: Sequence[str]) -> str:
-    def size(figure: re.Match[str]) -> float:
-        return float(figure[1].replace(",", "").rstrip("%"))
-
-    at_each_place = zip(*(_FIGURE.finditer(remark) for remark in remarks), strict=True)
-
-    def as_range(_first: re.Match[str]) -> str:
-        figures = next(at_each_place)
-        least, most = min(figures, key=size), max(figures, key=size)
-        return most[0] if least[1] == most[1] else f"{least[1]} to {most[0]}"
-
-    return _FIGURE.sub(as_range, remarks[0])
 
 
 def sentence(remark: str) -> str:

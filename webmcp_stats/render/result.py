@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, cast
 import numpy as np
 import pandas as pd
 
-from webmcp_stats.registry import analysis_files
+from webmcp_stats.registry import is_analysis
 from webmcp_stats.render.declaration import Analysis, declaration
 from webmcp_stats.render.fields import MEANING
 from webmcp_stats.render.table import table
@@ -53,7 +53,7 @@ def _shows_as_table(frame: pd.DataFrame) -> bool:
     if not frame.columns.is_unique or not set(_DESCRIBING) <= set(frame.columns) or any(frame.index.names):
         return False
     is_text = pd.api.types.infer_dtype(frame["confidence"]) == "string"
-    return not is_text and bool(frame["analysis"].isin(list(analysis_files())).all())
+    return not is_text and all(is_analysis(str(name)) for name in frame["analysis"].unique())
 
 
 def declared(function: Callable[Options, pd.DataFrame]) -> Callable[Options, pd.DataFrame]:
@@ -71,7 +71,7 @@ def declared(function: Callable[Options, pd.DataFrame]) -> Callable[Options, pd.
         meaning: dict[str, Any] = {"analysis": function.__name__, "statistic": analysis.statistic, "confidence": None}
         meaning |= {name: call.arguments[name] for name in _RECORDED_OPTIONS if name in call.arguments}
         missing = {name: np.nan if value is None else value for name, value in meaning.items() if name not in result}
-        result = result.assign(**missing)
+        result = result.assign(**missing, **({} if "by" in result else {"by": "[]"}))
         return Result(result[_answer_first(result, analysis)])
 
     return analyse

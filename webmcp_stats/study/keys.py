@@ -1,16 +1,14 @@
 """Check a section of a study.toml against the signature that it fills, and say where a mistake is."""
 
-import inspect
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args
 
 from webmcp_stats.errors import Error, OptionError, unknown
+from webmcp_stats.type_hints import alternatives_of, choices_of, hinted_parameters, origin_of
 
 _TOML_TYPES = {str: "text in quotes", bool: "true or false", int: "a whole number", float: "a number"}
 
@@ -57,25 +55,18 @@ class TomlPlace:
         return found
 
 
-@cache
-def _parameters(target: Callable[..., Any]) -> dict[str, tuple[inspect.Parameter, Any]]:
-    """Each parameter with its type hint."""
-    hints = get_type_hints(target)
-    return {name: (each, hints.get(name, Any)) for name, each in inspect.signature(target).parameters.items()}
-
-
 def check_keys(
     section: Mapping[str, Any], place: TomlPlace, *targets: Callable[..., Any], supplied: Collection[str] = ()
 ) -> None:
     """Refuse keys that no target takes, values of the wrong type, and missing keys. We give the `supplied`."""
     parameters = {
-        name: described for target in targets for name, described in _parameters(target).items() if name not in supplied
+        name: hinted for target in targets for name, hinted in hinted_parameters(target).items() if name not in supplied
     }
     for key, value in section.items():
         if key not in parameters:
             raise place.error(unknown("key", key, parameters), key)
         hint = parameters[key][1]
-        if choices := _choices(hint):
+        if choices := choices_of(hint):
             if value not in choices:
                 raise place.error(unknown(key, value, choices), key)
         elif not _fits(value, hint):
@@ -85,29 +76,16 @@ def check_keys(
             raise place.error(f"The key `{name}` is missing.")
 
 
-def _alternatives(hint: Any) -> list[Any]:
-    return (
-        [each for each in get_args(hint) if each is not type(None)]
-        if get_origin(hint) in (Union, UnionType)
-        else [hint]
-    )
-
-
-def _choices(hint: Any) -> list[Any]:
-    alternatives = _alternatives(hint)
-    return list(get_args(alternatives[0])) if len(alternatives) == 1 and get_origin(alternatives[0]) is Literal else []
-
-
 def _fits(value: Any, hint: Any) -> bool:
-    if len(alternatives := _alternatives(hint)) > 1:
+    if len(alternatives := alternatives_of(hint)) > 1:
         return any(_fits(value, each) for each in alternatives)
     hint = alternatives[0]
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin, arguments = origin_of(hint), get_args(hint)
     if origin is Literal:
         return value in arguments
-    if origin in (Mapping, dict):
+    if origin is Mapping:
         return isinstance(value, dict) and all(_fits(each, arguments[1]) for each in value.values())
-    if origin in (Sequence, list):
+    if origin is Sequence:
         return isinstance(value, list) and all(_fits(each, arguments[0]) for each in value)
     if hint in _TOML_TYPES:
         return type(value) is hint or (hint is float and type(value) is int)
@@ -115,12 +93,12 @@ def _fits(value: Any, hint: Any) -> bool:
 
 
 def _describe(hint: Any) -> str:
-    if len(alternatives := _alternatives(hint)) > 1:
+    if len(alternatives := alternatives_of(hint)) > 1:
         return " or ".join(dict.fromkeys(filter(None, map(_describe, alternatives))))
     hint = alternatives[0]
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin in (Mapping, dict, Sequence, list):
+    origin, arguments = origin_of(hint), get_args(hint)
+    if origin in (Mapping, Sequence):
         each = _describe(arguments[-1])
-        container = "a table such as { name = ... }" if origin in (Mapping, dict) else "a list"
+        container = "a table such as { name = ... }" if origin is Mapping else "a list"
         return f"{container} with {each} in each entry" if each else container
     return _TOML_TYPES.get(hint, "")

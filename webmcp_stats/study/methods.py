@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import webmcp_stats as ws
-from webmcp_stats.registry import analysis_files
+from webmcp_stats.registry import STATISTICS
 from webmcp_stats.render.declaration import declaration
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.wording import counted, listed
@@ -44,7 +44,7 @@ def methods(contents: Contents, name_tables: Callable[[list[str]], str]) -> list
 
 def _paragraphs(sentences_of: Mapping[str, list[str]]) -> Iterator[Paragraph]:
     """Statistics are kept apart from the audits of tools. Within each, a brief method joins the one before it."""
-    kind_of = {analysis: analysis_files()[analysis].parent for analysis in sentences_of}
+    kind_of = {analysis: analysis in STATISTICS for analysis in sentences_of}
     for kind in dict.fromkeys(kind_of.values()):
         groups: list[list[str]] = []
         for analysis in (analysis for analysis in sentences_of if kind_of[analysis] == kind):

@@ -8,11 +8,11 @@ from itertools import chain
 
 import pandas as pd
 
+from webmcp_stats.analysis.shared.row_runs import label_text
 from webmcp_stats.dataset import Dataset
 from webmcp_stats.errors import check_choice, unknown
 from webmcp_stats.render.labels import names_in
 from webmcp_stats.schema import TABLES
-from webmcp_stats.study.rows import spelling
 from webmcp_stats.study.spec import Spec
 
 _NOT_LABELS = ("run_id", "source", "final_response", "result", "arguments", "description", "input_schema")
@@ -32,7 +32,7 @@ def check_listed_values(spec: Spec, data: Dataset) -> None:
             check_choice("column", column, columns)
             known = columns if column == "metric" else _values(spec, data, column)
             for value in listed:
-                check_choice(column, spelling(value), known)
+                check_choice(column, label_text(value), known)
 
 
 def check_labels_and_colors(spec: Spec, data: Dataset, results: Iterable[pd.DataFrame]) -> None:
@@ -70,4 +70,4 @@ def _names_in_data(spec: Spec, data: Dataset) -> Iterator[Collection[str]]:
 
 
 def _as_texts(values: "pd.Series[str]") -> list[str]:
-    return [write(value) for value in values.dropna().unique() for write in (str, spelling)]
+    return [write(value) for value in values.dropna().unique() for write in (str, label_text)]

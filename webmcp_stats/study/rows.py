@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from webmcp_stats.analysis.shared.row_runs import label_text
 from webmcp_stats.dataset.selection import as_values, matching_rows
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.render.fields import constant, fields_of
@@ -35,16 +36,11 @@ def select(result: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
     return result[matches(result, where)].reset_index(drop=True)
 
 
-def spelling(value: Any) -> str:
-    """A label as text, so that it compares equal however it was typed: 1, 1.0 and "1" are one label."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
 def in_order(values: Iterable[Any], first: Sequence[Any]) -> list[Any]:
     """The distinct known values: those of `first` in its order, and then the rest alphabetically."""
-    place = {spelling(value): index for index, value in enumerate(first)}
+    place = {label_text(value): index for index, value in enumerate(first)}
     known = [value for value in dict.fromkeys(values) if not pd.isna(value)]
-    return sorted(known, key=lambda value: (place.get(spelling(value), len(place)), str(value)))
+    return sorted(known, key=lambda value: (place.get(label_text(value), len(place)), str(value)))
 
 
 def cell_columns(result: pd.DataFrame) -> list[str]:
@@ -60,11 +56,11 @@ def arrange(result: pd.DataFrame, order: Mapping[str, Sequence[Any]]) -> pd.Data
 
     def position(name: str) -> Any:
         sorted_codes = pd.factorize(result[name], sort=name != "metric", use_na_sentinel=False)[0]
-        listed = {spelling(value): place for place, value in enumerate(order.get(name, []))}
+        listed = {label_text(value): place for place, value in enumerate(order.get(name, []))}
         return (
             result[name]
             .astype(object)
-            .map(spelling)
+            .map(label_text)
             .map(listed)
             .fillna(pd.Series(len(listed) + sorted_codes, result.index))
         )

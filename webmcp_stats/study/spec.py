@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import webmcp_stats as ws
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.experiment.experiment_design import ConditionKeys, RunKeys, TaskKeys
-from webmcp_stats.registry import analysis_files
+from webmcp_stats.registry import analysis_names, find_analysis, is_analysis
 from webmcp_stats.render.declaration import declaration
 from webmcp_stats.study.claims import Claim
 from webmcp_stats.study.keys import TomlPlace, check_keys
@@ -222,16 +222,16 @@ def _task(is_run: bool, section: Mapping[str, Any], place: TomlPlace) -> TaskKey
 
 
 def _table(section: Mapping[str, Any], place: TomlPlace) -> Call[TableKeys]:
-    return _call(section, place, TableKeys, "analysis", ws, list(analysis_files()))
+    return _call(section, place, TableKeys, "analysis", analysis_names(), lambda name: find_analysis(name)[0])
 
 
 def _figure(tables: Mapping[str, Mapping[str, Any]], section: Mapping[str, Any], place: TomlPlace) -> Call[FigureKeys]:
     """Without a `plot`, a figure is the one that its table's analysis declares."""
     _check_table(tables, section, place)
     analysis = str(tables[section["table"]].get("analysis"))
-    declared = declaration(analysis).figures if analysis in analysis_files() else ()
+    declared = declaration(analysis).figures if is_analysis(analysis) else ()
     default = {"plot": declared[0]} if declared else {}
-    return _call(default | dict(section), place, FigureKeys, "plot", ws.plot, ws.plot.__all__)
+    return _call(default | dict(section), place, FigureKeys, "plot", ws.plot.__all__, partial(getattr, ws.plot))
 
 
 def _check_table(tables: Collection[str], section: Mapping[str, Any], place: TomlPlace) -> None:
@@ -246,14 +246,14 @@ def _call(
     place: TomlPlace,
     own_keys: Any,
     naming_key: str,
-    module: object,
     functions: Sequence[str],
+    find_function: Callable[[str], Callable[..., Any]],
 ) -> Call[Any]:
     if naming_key not in section:
         raise place.error(f"The key `{naming_key}` is missing. Choose from: {', '.join(functions)}.")
     with place.blamed(naming_key):
         check_choice(naming_key, section[naming_key], functions)
-    function = getattr(module, section[naming_key])
+    function = find_function(section[naming_key])
     check_keys(section, place, own_keys, function, supplied=_GIVEN_BY_THE_STUDY)
     own = own_keys(**{key.name: section[key.name] for key in fields(own_keys) if key.name in section})
     options = {

@@ -12,7 +12,7 @@ from webmcp_stats.errors import OptionError
 from webmcp_stats.plot._shared.page import Legend, Page
 from webmcp_stats.plot._shared.palette import arm_handle
 from webmcp_stats.plot._shared.style import Style
-from webmcp_stats.registry import analysis_files
+from webmcp_stats.registry import BUILT_IN
 from webmcp_stats.render.declaration import declaration, declarations_of
 from webmcp_stats.render.fields import constant, fields_of
 from webmcp_stats.render.numbers import Labels, label, level
@@ -45,7 +45,7 @@ def read_result(result: pd.DataFrame, plot: str, *columns: str) -> pd.DataFrame:
     if made_by and not others and not missing:
         return frame
 
-    kinds = [name for name in analysis_files() if plot in declaration(name).figures]
+    kinds = [name for name in BUILT_IN if plot in declaration(name).figures]
     draws = f"plot.{plot} draws a result of {' or '.join(f'ws.{name}' for name in kinds)}"
     for name, analysis in others.items():
         instead = " or ".join(f"plot.{each}" for each in analysis.figures) or "ws.table"

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from webmcp_stats.analysis.shared.inclusion import is_set
+from webmcp_stats.analysis.shared.row_runs import RunFinder, label_text
 from webmcp_stats.render.fields import constant
 from webmcp_stats.render.numbers import Labels, heading, label
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.report.row_runs import RunFinder
-from webmcp_stats.study.rows import cell_columns, in_order, spelling
+from webmcp_stats.study.rows import cell_columns, in_order
 from webmcp_stats.wording import counted, listed
 
 _MOST_NAMED = 5
@@ -76,8 +76,8 @@ def _passes(runs: pd.DataFrame, on: str, arms: list[Any], labels: Labels) -> str
     graded = runs[runs["passed"].notna() & ~is_set(runs, "replayed")]
     if graded.empty or not 2 <= len(arms) <= _MOST_NAMED:
         return ""
-    arm_of_run = graded[on].astype(object).map(spelling)
-    verdicts = {label(arm, labels): graded["passed"][arm_of_run == spelling(arm)] for arm in arms}
+    arm_of_run = graded[on].astype(object).map(label_text)
+    verdicts = {label(arm, labels): graded["passed"][arm_of_run == label_text(arm)] for arm in arms}
     counts = [f"{each.sum():,} of {len(each):,} in {name}" for name, each in verdicts.items()]
     return f"Of the graded runs, {listed(counts)} passed."
 

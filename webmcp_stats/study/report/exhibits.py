@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 import pandas as pd
 
+from webmcp_stats.analysis.shared.row_runs import RunFinder
 from webmcp_stats.render.declaration import declaration
 from webmcp_stats.render.fields import fields_of
 from webmcp_stats.render.layout import Layout, PrintedColumn
@@ -18,7 +19,6 @@ from webmcp_stats.study.contents import Contents
 from webmcp_stats.study.figures import FigurePage
 from webmcp_stats.study.report.limits import Limits
 from webmcp_stats.study.report.markup import Heading, PageCell, PageRow, PageTable
-from webmcp_stats.study.report.row_runs import RunFinder
 from webmcp_stats.study.report.run_lists import PageTraces, RunLists
 
 _LARGEST_DRAWING = 400_000  # bytes; an SVG grows with the runs that it shows, and a PNG does not

@@ -6,6 +6,7 @@ from html import escape
 import pandas as pd
 
 import webmcp_stats as ws
+from webmcp_stats.analysis.shared.row_runs import RunFinder
 from webmcp_stats.render.table import table
 from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.contents import Contents
@@ -17,7 +18,6 @@ from webmcp_stats.study.report.exclusions import exclusions
 from webmcp_stats.study.report.exhibits import Exhibit, claim_anchor, exhibits
 from webmcp_stats.study.report.limits import MOST_BYTES, Limits
 from webmcp_stats.study.report.markup import Heading, Link, PageCell, PageRow, PageTable, has_long_word, unbroken
-from webmcp_stats.study.report.row_runs import RunFinder
 from webmcp_stats.study.report.run_lists import PageTraces, RunLists, published_runs
 from webmcp_stats.study.summary import render_summary
 from webmcp_stats.study.templating import fill
@@ -26,7 +26,7 @@ from webmcp_stats.study.templating import fill
 def report_files(contents: Contents) -> dict[str, str]:
     """The page, its evidence and its narrow figures, by their paths in the build."""
     runs, finder = published_runs(contents), RunFinder(contents.prepared.data)
-    excluded = exclusions(contents, runs, finder)
+    excluded = exclusions(contents, runs)
     limits = Limits()
     page, shown = _page(contents, runs, excluded, finder, limits)
     while len(page.encode(errors="replace")) >= MOST_BYTES and any(limits):
