@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+from webmcp_stats.wording import some_of
+
 _MOST_NAMES_LISTED = 40
 
 
@@ -63,10 +65,8 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> OptionError:
     by_folded_name = {each.casefold(): each for each in names}
     nearest = get_close_matches(str(name).casefold(), by_folded_name, n=1)
     hint = f" Did you mean {by_folded_name[nearest[0]]!r}?" if nearest else ""
-    listed = ", ".join(names[:_MOST_NAMES_LISTED])
-    if len(names) > _MOST_NAMES_LISTED:
-        listed += f" and {len(names) - _MOST_NAMES_LISTED:,} more"
-    choices = f"Choose from: {listed}." if names else "There is none to choose from."
+    shown = some_of(names, _MOST_NAMES_LISTED, last_separator=" and " if len(names) > _MOST_NAMES_LISTED + 1 else ", ")
+    choices = f"Choose from: {shown}." if names else "There is none to choose from."
     return OptionError(f"Unknown {kind} {name!r}.{hint} {choices}")
 
 

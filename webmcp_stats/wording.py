@@ -9,13 +9,20 @@ def counted(count: Any, noun: str) -> str:
     return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Sequence[str], separator: str = ", ") -> str:
+def listed(names: Sequence[str], separator: str = ", ", last_separator: str | None = None) -> str:
     """Join names as a sentence does, such as "a, b and c"."""
-    conjunction = " and " if separator == ", " else f"{separator}and "
-    return conjunction.join(filter(None, [separator.join(names[:-1]), *names[-1:]]))
+    last_separator = last_separator or (" and " if separator == ", " else f"{separator}and ")
+    return last_separator.join(filter(None, [separator.join(names[:-1]), *names[-1:]]))
 
 
-def some_of(names: Sequence[str], most: int = 5, *, total: int | None = None, separator: str = ", ") -> str:
+def some_of(
+    names: Sequence[str],
+    most: int = 5,
+    *,
+    total: int | None = None,
+    separator: str = ", ",
+    last_separator: str | None = None,
+) -> str:
     """List the first `most` names and count the rest, such as "a, b, c and 12 more".
 
     A single remaining name is listed instead of counted. Pass `total` if `names` holds only the first few.
@@ -23,7 +30,7 @@ def some_of(names: Sequence[str], most: int = 5, *, total: int | None = None, se
     total = len(names) if total is None else total
     shown = names if total == len(names) <= most + 1 else names[:most]
     rest = [f"{total - len(shown):,} more"] if total > len(shown) else []
-    return listed([*shown, *rest], separator)
+    return listed([*shown, *rest], separator, last_separator)
 
 
 def shortened(label: object, width: int = 40) -> str:

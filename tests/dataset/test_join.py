@@ -23,7 +23,7 @@ def test_what_did_not_match_is_counted_once_and_kept(data, tmp_path):
     assert (step["unmatched_runs"], step["unmatched_rows"]) == (["a2", "b2"], ["z9"])
     assert step["summary"] == (
         "Joined scores.json on run_id, which matched 2 of 4 runs. "
-        "No row of scores.json matched 2 runs ('a2', 'b2'). No run matched 1 row of scores.json ('z9')."
+        "No row of scores.json matched 2 runs ('a2' and 'b2'). No run matched 1 row of scores.json ('z9')."
     )
     assert joined.sources[["path", "runs"]].to_numpy().tolist() == [["scores.json", 0]]
     assert joined.sources["sha256"].notna().all()

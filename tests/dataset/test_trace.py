@@ -153,7 +153,7 @@ def test_unlogged_calls_are_not_taken_for_none():
 def test_a_trace_follows_the_dataset(data):
     assert "Tool call 2: find" in str(data.trace("b1"))
     assert "Tool call 2: search" in str(data.relabel(tool={"find": "search"}).trace("b1"))
-    with pytest.raises(ws.OptionError, match=r"No run has the id 'b'\. These are like it: 'b1', 'b2'"):
+    with pytest.raises(ws.OptionError, match=r"No run has the id 'b'\. These are like it: 'b1' and 'b2'"):
         data.trace("b")
     data.runs = data.runs.head(2)
     with pytest.raises(ws.OptionError, match="No run has the id 'b1'"):

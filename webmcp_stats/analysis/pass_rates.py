@@ -12,7 +12,7 @@ from webmcp_stats.analysis.shared.inclusion import Include, errored
 from webmcp_stats.analysis.shared.options import check_fraction, whole_numbers
 from webmcp_stats.analysis.shared.passes import Passes, stated_rates
 from webmcp_stats.analysis.shared.runs import Runs, note_few_units
-from webmcp_stats.analysis.shared.sentences import MOST_NAMED, shared_methods, some_of
+from webmcp_stats.analysis.shared.sentences import MOST_NAMED, shared_methods
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.render.declaration import Analysis, Field, Finding
 from webmcp_stats.render.disruptions import DISRUPTED, disrupted
@@ -21,7 +21,7 @@ from webmcp_stats.render.numbers import Labels, percent
 from webmcp_stats.render.result import declared
 from webmcp_stats.render.results import row_names, subject, with_interval
 from webmcp_stats.stats.samples import divide, segment_sums
-from webmcp_stats.wording import counted, listed
+from webmcp_stats.wording import counted, listed, some_of
 
 _BY = Default(("condition", "model"))
 _SPENDING = {"tokens": "tokens", "cost_usd": "cost"}

@@ -19,7 +19,7 @@ from webmcp_stats.analysis.shared.inclusion import Include
 from webmcp_stats.analysis.shared.lost_runs import LOST_RUNS, is_flipped, with_lost_runs
 from webmcp_stats.analysis.shared.options import metric_names, resampling
 from webmcp_stats.analysis.shared.pairing import CellBatch, Comparisons, Treatments
-from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, some_of
+from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS
 from webmcp_stats.progress import progress
 from webmcp_stats.render.declaration import Analysis, Field, Finding
 from webmcp_stats.render.fields import CORRECTIONS, constant
@@ -30,7 +30,7 @@ from webmcp_stats.stats.contrast import Contrast, PooledTest, Statistic
 from webmcp_stats.stats.corrections import Correction
 from webmcp_stats.stats.influence import Omissions
 from webmcp_stats.stats.ranks import Alternative
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 AS_GIVEN = "as given"
 _INTERVALS = [

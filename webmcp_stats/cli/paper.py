@@ -9,6 +9,7 @@ import click
 import webmcp_stats as ws
 from webmcp_stats.cli.browser import browser_option, sandbox_option
 from webmcp_stats.cli.options import CHECK_FAILED, format_option, given, load_options, show
+from webmcp_stats.wording import some_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,9 +70,7 @@ def build(study: Path, output: Path | None, only_check: bool) -> None:
     click.echo("[3/3] Making the tables, the figures and the report", err=True)
     stale = loaded.build(output, check=only_check)
     if only_check and stale:
-        listed = "".join(f"\n  {name}" for name in stale[:_MOST_STALE_LISTED])
-        more = f"\n  and {len(stale) - _MOST_STALE_LISTED} more" if len(stale) > _MOST_STALE_LISTED else ""
-        click.echo(f"Stale in {output}:{listed}{more}", err=True)
+        click.echo(f"Stale in {output}: {some_of(stale, _MOST_STALE_LISTED)}", err=True)
     else:
         done = f"Updated {len(stale)} files in {output}" if stale else f"{output} is up to date"
         click.echo(f"{done}. Open {output / 'report.html'}", err=True)

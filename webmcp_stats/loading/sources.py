@@ -11,6 +11,7 @@ from webmcp_stats.errors import DataError, warn
 from webmcp_stats.formats.protocol import Note
 from webmcp_stats.formats.tables.structure import Question
 from webmcp_stats.schema import TABLES
+from webmcp_stats.wording import some_of
 
 READ, PASSED_OVER, DUPLICATE, ERROR = "read", "passed over", "duplicate", "error"
 # Who gave a file's runs their ids. Only a tool's are unique in the whole world.
@@ -114,7 +115,7 @@ def _grouped(remarks: list[tuple[str, str]]) -> str:
     shown, lines = Counter(kinds).most_common(_MOST_SHOWN), []
     for kind, count in shown:
         path, text = first[kind]
-        lines.append(f"  {path}{f' and {count - 1:,} more' if count > 1 else ''}: {text}")
+        lines.append(f"  {some_of([path], total=count)}: {text}")
     if others := len(remarks) - sum(count for _, count in shown):
         lines.append(f"  and {others:,} other files")
     return "\n".join(lines)

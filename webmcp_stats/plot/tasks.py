@@ -32,6 +32,7 @@ from webmcp_stats.plot._shared.text import wrap
 from webmcp_stats.render.fields import constant
 from webmcp_stats.render.numbers import heading, label
 from webmcp_stats.render.results import by_of, key_columns, number_rows, subject
+from webmcp_stats.wording import some_of
 
 _ARMS = ("baseline", "treatment")
 _MOST_NAMED = 5
@@ -151,8 +152,7 @@ def _draw_tasks(panel: Axes, pairs: NDArray[np.float64], names: Sequence[str], s
     named = np.array([*farthest, *commonest], int)
     texts = [f"×{counts[spot]}" for spot in named]
     for place, spot in enumerate(farthest):
-        others = f"\nand {counts[spot] - 1:,} more" if counts[spot] > 1 else ""
-        texts[place] = wrap(names[int(first[spot])], 1.1, 2) + others
+        texts[place] = some_of([wrap(names[int(first[spot])], 1.1, 2)], total=counts[spot], last_separator="\nand ")
     PointNames(panel, np.concatenate([spots[named], spots]), texts, [line.get_xydata() for line in panel.lines])
 
 

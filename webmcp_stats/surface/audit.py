@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from webmcp_stats.analysis.shared.cells import Cells, Notes, find_cells, result_table
 from webmcp_stats.analysis.shared.columns import Data, Default, Names, as_list, numbers, resolve_by
-from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, some_of
+from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.render.declaration import Analysis, Field, Finding
 from webmcp_stats.render.fields import UNITS, constant
@@ -27,7 +27,7 @@ from webmcp_stats.surface.shared.responses import (
     with_cuts_and_images,
 )
 from webmcp_stats.surface.shared.sizes import TOKEN_METHOD, Unit
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 _CHARS_METHOD = "Unicode code points"
 _BY = Default(("condition", "tool"))

@@ -8,7 +8,6 @@ import pandas as pd
 
 from webmcp_stats.analysis.shared.cells import Notes, result_table
 from webmcp_stats.analysis.shared.columns import Data
-from webmcp_stats.analysis.shared.sentences import some_of
 from webmcp_stats.errors import DataError, check_choice
 from webmcp_stats.render.declaration import Analysis, Field, Finding
 from webmcp_stats.render.numbers import Labels, label
@@ -17,7 +16,7 @@ from webmcp_stats.surface.catalog import METHOD
 from webmcp_stats.surface.shared.definitions import Definition, offer_columns, offers
 from webmcp_stats.surface.shared.findings import caption_with_runs
 from webmcp_stats.surface.shared.json_text import compact
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 
 @declared

@@ -9,7 +9,6 @@ import pandas as pd
 
 from webmcp_stats.analysis.shared.cells import Notes, find_cells, result_table
 from webmcp_stats.analysis.shared.columns import Data, Names, as_list, column_names, numbers, take
-from webmcp_stats.analysis.shared.sentences import some_of
 from webmcp_stats.errors import DataError, check_choice
 from webmcp_stats.render.declaration import Analysis, Field, Finding
 from webmcp_stats.render.numbers import Labels, label
@@ -18,7 +17,7 @@ from webmcp_stats.render.results import span
 from webmcp_stats.surface.shared.findings import TOKENIZER_SENTENCE, findings_by_arm
 from webmcp_stats.surface.shared.responses import PAGE_CHANNELS
 from webmcp_stats.surface.shared.sizes import TOKEN_METHOD, text_sizes
-from webmcp_stats.wording import listed
+from webmcp_stats.wording import listed, some_of
 
 _CALL = ["condition", "tool", "url", "item"]
 _COLUMNS = [*_CALL, "channel", "result", "result_bytes", "status", "is_error"]

@@ -8,7 +8,6 @@ import pandas as pd
 
 from webmcp_stats.analysis.shared.cells import Notes, find_cells, result_table
 from webmcp_stats.analysis.shared.columns import Data, Default, Names, as_list, numbers, resolve_by
-from webmcp_stats.analysis.shared.sentences import some_of
 from webmcp_stats.errors import DataError
 from webmcp_stats.progress import progress
 from webmcp_stats.render.declaration import Analysis, Field, Finding
@@ -29,7 +28,7 @@ from webmcp_stats.surface.shared.responses import (
     run_id_column,
 )
 from webmcp_stats.surface.shared.verdict import Verdict
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 _BY = Default(("condition", "tool"))
 _METHODS = {

@@ -13,14 +13,13 @@ from webmcp_stats.analysis.shared.sentences import (
     in_words,
     metric_name,
     shared_methods,
-    some_of,
 )
 from webmcp_stats.render.declaration import Finding
 from webmcp_stats.render.fields import CORRECTIONS, constant, signed_percent
 from webmcp_stats.render.numbers import Labels, label, level, percent, points, quantity
 from webmcp_stats.render.results import at_alpha, by_of, cell_names, subject, with_interval
 from webmcp_stats.stats.mann_whitney import MOST_EXACT_RUNS
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 _CAPTIONS = {
     "median": "medians and their change",

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import pandas as pd
 
 from webmcp_stats.analysis.shared.fields import has_any
-from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, metric_name, some_of
+from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, metric_name
 from webmcp_stats.render.declaration import Field, Finding
 from webmcp_stats.render.fields import constant, signed_percent
 from webmcp_stats.render.numbers import Labels, level, percent
 from webmcp_stats.render.results import row_names, span, subject
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 _MOST_POWERS_SHOWN = 5
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.analysis.shared.fields import CLUSTER, estimate_format, has_any
-from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, metric_name, shared_methods, some_of, unit_of
+from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, metric_name, shared_methods, unit_of
 from webmcp_stats.render.declaration import Field, Finding
 from webmcp_stats.render.disruptions import DISRUPTED
 from webmcp_stats.render.fields import constant
 from webmcp_stats.render.numbers import Labels, label, level
 from webmcp_stats.render.results import by_of, cell_names, subject, with_interval
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 _UNEVEN = "The order comes from comparing each pair on the tasks and models that both ran, and not from the estimates"
 

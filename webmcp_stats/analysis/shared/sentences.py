@@ -1,13 +1,12 @@
 """Pieces of the findings and the methods that several analyses write alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from webmcp_stats.render.numbers import Labels, level, quantity
 from webmcp_stats.schema import TABLES
-from webmcp_stats.wording import listed
 
 MOST_NAMED = 5
 MOST_FINDINGS = 5
@@ -45,13 +44,6 @@ def amount(value: float, metric: Any) -> str:
 def in_words(text: str) -> str:
     """A table's figures as a sentence gives them."""
     return text.replace(" pts", " points")
-
-
-def some_of(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
-    if len(names) <= MOST_NAMED + 1:
-        return listed(names)
-    return listed([*names[:MOST_NAMED], f"{len(names) - MOST_NAMED:,} more"])
 
 
 def distinct(result: pd.DataFrame, column: str) -> list[Any]:

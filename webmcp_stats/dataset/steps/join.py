@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from webmcp_stats.dataset.naming import some
 from webmcp_stats.dataset.steps.change import Change, following_conditions, with_columns
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.errors import DataError, OptionError, check_choice
 from webmcp_stats.schema import TABLES
-from webmcp_stats.wording import counted, listed
+from webmcp_stats.wording import counted, listed, some_of
 
 _BOOKKEEPING = ("source", "run_id", "logged_id")
 # One value of these, copied to several runs, would be counted as several observations.
@@ -106,7 +105,7 @@ def _check_columns(runs: pd.DataFrame, rows: pd.DataFrame, on: Sequence[str], na
             raise OptionError(f"No run has a {key}, so the runs cannot be joined on it. Name other columns in `on`.")
         if key not in rows:
             raise OptionError(
-                f"{name} has no column {key!r} to join on. Its columns are {some(list(rows.columns), 20)}. "
+                f"{name} has no column {key!r} to join on. Its columns are {some_of(list(rows.columns), 20)}. "
                 f'Say which one it is, as in columns={{"{key}": "id"}}.'
             )
 
@@ -203,7 +202,7 @@ def _shown(keys: "pd.Series[str]") -> list[str]:
 
 def _examples(keys: "pd.Series[str]") -> str:
     distinct = keys.drop_duplicates()
-    return some([repr(key) for key in _shown(distinct)], total=len(distinct))
+    return some_of([repr(key) for key in _shown(distinct)], total=len(distinct))
 
 
 def _named(on: Sequence[str], key: str) -> str:

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from webmcp_stats.dataset.naming import some
 from webmcp_stats.dataset.steps.change import Change
 from webmcp_stats.dataset.steps.rates import OPTIONAL_PARTS, PARTS, PublishedPrices, Rates, own_rates, price_name
 from webmcp_stats.dataset.tables import Tables
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 _COUNTS = [*(f"{part}_tokens" for part in PARTS), "cache_write_1h_tokens", "web_searches"]  # in the order of a Tier
 _OPTIONAL_USES = {"cache_write_1h": "one-hour cache writes", "web_searches": "web searches"}
@@ -64,8 +63,8 @@ def _missing_prices(unpriced: pd.DataFrame) -> Iterator[str]:
     if len(unknown := unpriced[~unpriced["has_rates"]]):
         names = sorted(unknown["price_name"].unique())
         yield (
-            f"No price is known for {some(names)}, so {counted(unknown['run'].nunique(), 'run')} could not be priced. "
-            f"Give the prices in US dollars per million tokens, as in "
+            f"No price is known for {some_of(names)}, so {counted(unknown['run'].nunique(), 'run')} could not be "
+            f"priced. Give the prices in US dollars per million tokens, as in "
             f"price({{{names[0]!r}: {{'input': 1.0, 'output': 5.0}}}}), "
             "or relabel the model with its provider's name for it."
         )
@@ -73,8 +72,8 @@ def _missing_prices(unpriced: pd.DataFrame) -> Iterator[str]:
         if len(users := unpriced[unpriced["has_rates"] & (unpriced[column] > 0)]):
             names, unit = sorted(users["price_name"].unique()), "thousand" if part == "web_searches" else "million"
             yield (
-                f"{counted(users['run'].nunique(), 'run')} of {some(names)} with {_OPTIONAL_USES[part]} could not be "
-                f"priced. Give the model's prices, including {part!r} in US dollars per {unit}."
+                f"{counted(users['run'].nunique(), 'run')} of {some_of(names)} with {_OPTIONAL_USES[part]} could "
+                f"not be priced. Give the model's prices, including {part!r} in US dollars per {unit}."
             )
 
 
@@ -91,7 +90,7 @@ def _gaps(priced: pd.DataFrame, unpriced: pd.DataFrame, n_uncountable: int, unus
             "and the log does not give the tokens of each model call."
         )
     if unused_models:
-        yield f"The prices given for {some(unused_models)} were not used, because no run has that model."
+        yield f"The prices given for {some_of(unused_models)} were not used, because no run has that model."
 
 
 def _counts(rows: pd.DataFrame) -> pd.DataFrame:

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from webmcp_stats.dataset.backing import DEPENDENT_TABLES
-from webmcp_stats.dataset.naming import some
 from webmcp_stats.dataset.steps.change import Change
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.errors import OptionError, check_choice, unknown
+from webmcp_stats.wording import some_of
 
 _TABLES = ("runs", *DEPENDENT_TABLES)
 
@@ -38,7 +38,7 @@ def relabel(data: Tables, renames: Mapping[str, Mapping[Any, Any]]) -> Change:
             if old not in present:
                 raise unknown(column, old, present)
         pairs = [f"{old} as {new}" for old, new in new_labels.items()]
-        sentences.append(f"Relabelled {column} {some(pairs, 10)}.")
+        sentences.append(f"Relabelled {column} {some_of(pairs, 10)}.")
     if "run_id" in renames and "runs" in changed and not changed["runs"]["run_id"].dropna().is_unique:
         raise OptionError("These labels would give two runs the same run_id. Give each run an id of its own.")
     labels = {column: {_as_key(old): new for old, new in given.items()} for column, given in renames.items()}

@@ -8,12 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from webmcp_stats.dataset.backing import Removed
-from webmcp_stats.dataset.naming import some
 from webmcp_stats.dataset.selection import as_values, matching_rows
 from webmcp_stats.dataset.steps.change import Change
 from webmcp_stats.dataset.tables import Tables, removal
 from webmcp_stats.errors import OptionError
-from webmcp_stats.wording import counted, listed
+from webmcp_stats.wording import counted, listed, some_of
 
 _FREE_TEXT = ("error", "limit", "final_response")
 
@@ -69,7 +68,7 @@ def _in_words(name: str, wanted: Any) -> str:
     if isinstance(wanted, Mapping):
         return f"{name} is " + " and ".join(f"{bound.replace('_', ' ')} {limit}" for bound, limit in wanted.items())
     values = ["unknown" if pd.isna(each) else _value_in_words(each) for each in as_values(wanted)]
-    return f"{name} is {values[0]}" if len(values) == 1 else f"{name} is one of {some(values, 10)}"
+    return f"{name} is {values[0]}" if len(values) == 1 else f"{name} is one of {some_of(values, 10)}"
 
 
 def _value_in_words(value: object) -> str:

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from webmcp_stats.dataset.naming import some
 from webmcp_stats.dataset.responses import without_media
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.dataset.tokenizer import count_tokens
 from webmcp_stats.errors import DataError, OptionError
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, some_of
 
 Row = dict[str, Any]  # without its unknown values
 
@@ -110,8 +109,8 @@ def _unknown_run(data: Tables, run_id: str) -> OptionError:
     near = [each for each in ids if run_id.casefold() in each.casefold()]
     near = near or get_close_matches(run_id, ids[:_MOST_IDS_COMPARED])
     if near:
-        return OptionError(f"No run has the id {run_id!r}. These are like it: {some(list(map(repr, near)))}.")
-    known = f"The ids are {some([repr(each) for each in ids[:3]], total=len(ids))}" if ids else "The data has no ids"
+        return OptionError(f"No run has the id {run_id!r}. These are like it: {some_of(list(map(repr, near)))}.")
+    known = f"The ids are {some_of([repr(each) for each in ids[:3]], total=len(ids))}" if ids else "The data has no ids"
     return OptionError(f"No run has the id {run_id!r}. {known}.")
 
 

@@ -21,6 +21,7 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.formats.protocol import Note, Record
 from webmcp_stats.formats.tables.names import is_known, ours
 from webmcp_stats.schema import TABLES, Kind
+from webmcp_stats.wording import some_of
 
 ROWS_SEARCHED = 40
 _THOUSANDS_MARKS: dict[DecimalMark, str] = {".": ",", ",": "."}  # by decimal mark
@@ -223,8 +224,8 @@ def tidy_grid(header: list[str], cells: list[Values], row_numbers: Any) -> Grid:
     kept = filled[[bool(name) for name in header]].any(axis=0) & ~is_header
     grid = Grid({}, row_numbers[kept], is_text=True)
     if len(stray := row_numbers[filled.any(axis=0) & ~kept & ~is_header]):
-        others = f" and {len(stray) - 1:,} more" if len(stray) > 1 else ""
-        grid.notes.append(Note(f"row {stray[0]}{others} left out, because no cell there is under a header", warns=True))
+        rows = some_of([f"row {stray[0]}"], total=len(stray))
+        grid.notes.append(Note(f"{rows} left out, because no cell there is under a header", warns=True))
     for position, (name, column) in enumerate(zip(header, cells, strict=True)):
         if name in grid.columns:
             grid.fault = f"the column {name!r} appears twice. Rename one."

@@ -330,8 +330,8 @@ class _Kinds:
     def notes(self) -> Iterator[Note]:
         if self.others:
             place = f"{self._file.unit} {next(iter(self.others))}" if self._file.unit else "a record"
-            more = f" and {len(self.others) - 1:,} more" if len(self.others) > 1 else ""
-            text = f"{place}{more} left out, as a header or a summary that lacks the fields of the runs"
+            places = some_of([place], total=len(self.others))
+            text = f"{places} left out, as a header or a summary that lacks the fields of the runs"
             yield Note(text, warns=True)
 
     def runs_of(self, chunk: _Chunk) -> _Chunk:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from webmcp_stats.analysis.shared.row_runs import excluded_runs
 from webmcp_stats.dataset import Dataset
-from webmcp_stats.dataset.naming import shortened
 from webmcp_stats.study.contents import Contents
+from webmcp_stats.wording import shortened
 
 _LONGEST_ERROR = 160
 

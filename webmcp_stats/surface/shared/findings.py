@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from webmcp_stats.analysis.shared.cells import find_cells
-from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS, some_of
+from webmcp_stats.analysis.shared.sentences import MOST_FINDINGS
 from webmcp_stats.render.declaration import Finding
 from webmcp_stats.render.fields import constant
 from webmcp_stats.render.numbers import Labels, percent, quantity
 from webmcp_stats.render.results import by_of, cell_names, span, subject
+from webmcp_stats.wording import some_of
 
 TOKENIZER_SENTENCE = "Text was measured with the o200k_base tokenizer. Other tokenizers give different counts."
 _WITHIN_AN_ARM = ("suite", "task", "repeat", "run_id", "tool", "url", "item", "page")
