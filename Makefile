@@ -28,8 +28,8 @@ pictures: .venv/.installed  ## The small figures of the manual
 bench: .venv/.installed-dev  ## Speed beside the peers; ONLY=peers, release, ingest, audit, tokens, processes or scale picks a part
 	$(BIN)/python -m benchmarks $(ONLY)
 
-simulate: .venv/.installed  ## Coverage and false positives of the defaults
-	$(BIN)/python -m benchmarks.coverage
+simulate: .venv/.installed  ## False positives, coverage and power of the defaults; ONLY=power picks a part
+	$(BIN)/python -m benchmarks.coverage $(ONLY)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed: make PYTHON=python3.11')"
