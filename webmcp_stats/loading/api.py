@@ -18,7 +18,7 @@ from webmcp_stats.dataset.named_parts import NAMED_PART, NamePattern
 from webmcp_stats.dataset.store import STAMPS, Store, writing
 from webmcp_stats.errors import DataError, OptionError, check_choice, warn
 from webmcp_stats.formats import Format
-from webmcp_stats.formats.file import Hints
+from webmcp_stats.formats.file import File, Hints
 from webmcp_stats.formats.registry import fingerprint, formats_for
 from webmcp_stats.formats.tables.names import Naming, ours
 from webmcp_stats.formats.tables.notation import parse_path
@@ -302,8 +302,8 @@ def _assembled(
     if not found:
         raise nothing_found([])
     hints = options.hints
-    assembly = Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
     try:
+        assembly = _gathered(found, options, scratch, executor, previous)
         check_one_kind(assembly, hints)
         if not assembly.counts.any() and all(each.status != ERROR for each in assembly.sources):
             raise Question(str(nothing_found(assembly.sources)), opening="")
@@ -312,7 +312,7 @@ def _assembled(
         assembly.check(hints.columns, options.skips_errors)
         if not hints.is_for_join:
             assembly.drop_copies(options.duplicates)
-            check_runs(assembly, hints, options.duplicates)
+            check_runs(assembly, [item for item in found if isinstance(item, File)], hints, options.duplicates)
             assembly.give_ids(options.duplicates)
     except Question as question:
         raise _with_calls(question, source, found, options) from None
@@ -326,6 +326,21 @@ def _assembled(
         for each in assembly.sources:
             each.is_as_read = False
     return assembly
+
+
+def _gathered(
+    found: list[Found],
+    options: _Options,
+    scratch: Path | None,
+    executor: Executor | None,
+    previous: PreviousIngest | None,
+) -> Assembly:
+    try:
+        return Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
+    except DataError as error:
+        if "different fields" in str(error):  # most of them usually belong to files that hold no runs
+            raise Question(str(error), opening="") from None
+        raise
 
 
 def _with_calls(question: Question, source: Sources, found: list[Found], options: _Options) -> DataError:

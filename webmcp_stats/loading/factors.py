@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from webmcp_stats.dataset.conform import Values
 from webmcp_stats.dataset.spelling import as_text
-from webmcp_stats.formats.tables.reshaping import STEP_NAME, Codes, codes_of, combined
+from webmcp_stats.formats.tables.reshaping import LIKE_AN_ARM, STEP_NAME, Codes, codes_of, combined
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ARM_WORDS = frozenset(
@@ -26,13 +26,11 @@ _TASK_WORDS = frozenset(
     "case doc example id idx instance item problem prompt qid query question sample scenario task test".split()  # noqa: SIM905
 )
 _REPEAT_WORDS = frozenset("attempt epoch iter iteration rep repeat repetition replicate run seed trial".split())  # noqa: SIM905
-_LIKE_AN_ARM = re.compile(
-    r"(?i)(?:^|[^a-z])(?:base|baseline|control|treatment|before|old|original|off|with|without|(?:web)?mcp)(?:$|[^a-z])"
-)
 _LIKE_A_MODEL = re.compile(
     r"(?i)gpt|claude|sonnet|opus|haiku|gemini|gemma|llama|qwen|mistral|deepseek|grok|kimi|\bo[134]\b"
 )
 _LIKE_A_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T_ -]\d\d|^\d{10,}$")
+_MANY_REPEATS = 8
 _MOST_ARMS = 200
 _MOST_FACTORS_PAIRED = 25
 
@@ -48,7 +46,7 @@ class Factor(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        return [word.lower() for word in _WORD.findall(self.name.rpartition(".")[2])]
+        return _words_of(self.name)
 
     @property
     def is_text(self) -> bool:
@@ -61,8 +59,7 @@ class Factor(NamedTuple):
 
     @property
     def suggests_tasks(self) -> bool:
-        words = [word for word in self.words if word not in ("name", "text", "number", "num", "index")]
-        return bool(words) and words[-1] in _TASK_WORDS and not self.suggests_arms and not self.suggests_repeats
+        return is_named_like_tasks(self.name) and not self.suggests_arms and not self.suggests_repeats
 
     @property
     def suggests_repeats(self) -> bool:
@@ -73,7 +70,7 @@ class Factor(NamedTuple):
 
     @property
     def has_a_baseline(self) -> bool:
-        return self.size <= len(self.levels) and any(_LIKE_AN_ARM.search(str(level)) for level in self.levels)
+        return self.size <= len(self.levels) and any(LIKE_AN_ARM.search(str(level)) for level in self.levels)
 
     @property
     def has_times(self) -> bool:
@@ -82,6 +79,15 @@ class Factor(NamedTuple):
     @property
     def has_models(self) -> bool:
         return 2 * sum(bool(_LIKE_A_MODEL.search(str(level))) for level in self.levels) > len(self.levels)
+
+
+def _words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name.rpartition(".")[2])]
+
+
+def is_named_like_tasks(name: str) -> bool:
+    words = [word for word in _words_of(name) if word not in ("name", "text", "number", "num", "index")]
+    return bool(words) and words[-1] in _TASK_WORDS
 
 
 def factor_of(name: str, values: Values, is_stated: bool = False) -> Factor | None:
@@ -128,8 +134,22 @@ def crossing(arms: Codes, units: Codes) -> tuple[float, float]:
     if not is_known.any() or width * height > 4 * len(arms):
         return 0.0, 0.0
     counts = np.bincount(arms[is_known] * width + units[is_known], minlength=width * height).reshape(height, width)
-    usual = sum(int(np.bincount(row)[1:].max(initial=0)) for row in counts)
+    # Among many repeats, one more or less still counts as the usual number.
+    tallies = (np.bincount(row, minlength=_MANY_REPEATS + 3) for row in counts)
+    usual = sum(max(x[1:].max(), np.convolve(x[_MANY_REPEATS:], [1, 1, 1]).max()) for x in tallies)
     return np.count_nonzero(counts) / counts.size, usual / np.count_nonzero(counts)
+
+
+def splits_into_grid(labels: Sequence[str]) -> tuple[str, list[str]] | None:
+    """If labels such as "search-old" join two things that form a full grid, return a pattern for them and the arms."""
+    for separator in (each for each in "/:._- " if len(labels) > 3 and all(each in label for label in labels)):
+        for split in (str.partition, str.rpartition):
+            heads, _, tails = (sorted(set(x)) for x in zip(*(split(label, separator) for label in labels), strict=True))
+            arms = min(heads, tails, key=len)
+            if len(heads) * len(tails) == len(labels) and 1 < len(arms) <= 8 and not all(map(str.isdecimal, arms)):
+                part = f"{{condition:{'|'.join(arms)}}}"
+                return f"{part}{separator}{{task}}" if arms is heads else f"{{task}}{separator}{part}", arms
+    return None
 
 
 def _merit_as_arms(factor: Factor, units: Codes) -> float:

@@ -5,6 +5,7 @@ The checks that need only one file, for stated totals and for runs in columns, a
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from typing import cast
 
@@ -15,23 +16,36 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webmcp_stats.dataset.conform import TEXT, BadValue, typed
-from webmcp_stats.formats.file import Hints
+from webmcp_stats.formats.file import File, Hints
 from webmcp_stats.formats.places import GENERIC_NAMES, MEANINGLESS_PARTS, without_repeat_numbers
 from webmcp_stats.formats.protocol import Note
 from webmcp_stats.formats.tables.admission import Layout
 from webmcp_stats.formats.tables.names import COMPARED_COLUMNS, MEASUREMENTS, usual_meaning
+from webmcp_stats.formats.tables.notation import parse_path
 from webmcp_stats.formats.tables.own import OwnRuns
-from webmcp_stats.formats.tables.reshaping import STEP_NAME, Codes, codes_of, combined, counter_starts
+from webmcp_stats.formats.tables.reshaping import (
+    LIKE_AN_ARM,
+    STATISTIC,
+    STEP_NAME,
+    Codes,
+    codes_of,
+    combined,
+    counter_starts,
+    repeated_measurements,
+)
 from webmcp_stats.formats.tables.structure import Question, count_fields
 from webmcp_stats.loading.assembly import Assembly
 from webmcp_stats.loading.factors import (
     Factor,
+    crossing,
     factor_of,
     factors_of,
+    is_named_like_tasks,
     label_alike,
     likeliest_grid,
     likely_arms,
     likely_tasks,
+    splits_into_grid,
     subdivides,
 )
 from webmcp_stats.loading.origins import DATAFRAME, DATASET, FILE
@@ -44,6 +58,8 @@ _CELL = ["condition", "suite", "task", "model"]
 _SPENDING = ["tokens", "input_tokens", "output_tokens", "cost_usd", "duration_s"]
 _NOT_A_WORD = re.compile(r"[\W_]+|\d+")
 _HEXADECIMAL = re.compile(r"(?<![a-z\d])(?=[a-f]*\d)[a-f\d]{6,}(?![a-z\d])")
+_MOST_SUMMARY_ROWS, _ROWS_PREVIEWED = 50, 20_000
+_COUNTING_ID = re.compile(r"(?i)(r|run|trial|rep)?[-_ ]?\d+")  # such ids often start again in each arm
 _FILE_NAMES = "the file names"
 _BESIDE_LOGS = "it lies beside a tool's logs, and may summarise them: give its own path to read it as runs"
 
@@ -117,6 +133,8 @@ def _unmeasured_files(assembly: Assembly, kinds: dict[str, list[int]], measured:
 
     usual_names = {name_pattern(index) for index, source in enumerate(sources) if source.layout in measured}
     numeric = {field.name.partition(".")[0] for field in assembly.schemas["runs"] if field.type != TEXT}
+    counts = assembly.counts[:, 0]
+    measured_count = sum(count for source, count in zip(sources, counts, strict=True) if source.layout in measured)
     others = {}
     for layout, indices in kinds.items():
         profile = Layout.parsed(layout).profile
@@ -131,6 +149,11 @@ def _unmeasured_files(assembly: Assembly, kinds: dict[str, list[int]], measured:
                 raise Question(
                     f"{sources[index].path} has fields of the runs but no measurement, so it may hold runs that "
                     "crashed, or only settings. To count its records as runs, use rows='runs'."
+                )
+            if measured and counts[indices].sum() > measured_count and not numeric.isdisjoint(profile.fields):
+                raise Question(
+                    f"{sources[index].path} has no known measurement, but it has numbers, and more records than the "
+                    "files that have measurements. Those files may only summarise it."
                 )
             fields = some_of(sorted(profile.fields), 8)
             advice = ": if it describes them, add it with data.join" * bool(profile.columns & {"task", "run_id"})
@@ -179,24 +202,28 @@ def _words(path: str, labels: list[str | None]) -> tuple[str, ...]:
     return tuple(word for word in text.split() if word not in spoken and word not in GENERIC_NAMES)
 
 
-def check_runs(assembly: Assembly, hints: Hints, duplicates: str | None) -> None:
+def check_runs(assembly: Assembly, files: Sequence[File], hints: Hints, duplicates: str | None) -> None:
     """Run the checks on the table, after copies have been dropped. Raises a `Question` or `InferredCondition`."""
     formats = {source.format for source in assembly.sources if source.status == READ}
     if hints.is_forced or formats.isdisjoint({OwnRuns.name, DATAFRAME}):
         return
     if OwnRuns.name not in formats:  # a DataFrame is the user's own work, so only a log of steps is questioned
         if not hints.rows:
-            _Runs(assembly, hints, DATAFRAME).check_no_steps()
+            _Runs(assembly, files, hints, DATAFRAME).check_no_steps()
         return
-    runs = _Runs(assembly, hints, OwnRuns.name)
+    runs = _Runs(assembly, files, hints, OwnRuns.name)
     if not runs.size:
         return
     if not hints.rows:
         runs.check_no_steps()
-        runs.check_no_counts()
+        runs.check_no_files_of_steps()
+        runs.check_no_summaries()
+        runs.check_nothing_larger_passed_over()
+        runs.check_not_wide()
+        runs.check_not_graded_twice()
     if duplicates != "keep" and len(copies := runs.check_no_overlap(drops_copies=duplicates == "drop")):
         assembly.drop_kept(copies)
-        runs = _Runs(assembly, hints, OwnRuns.name)
+        runs = _Runs(assembly, files, hints, OwnRuns.name)
     runs.check_candidates_agree()
     runs.check_nothing_unread(checks_file_names=not (hints.rows or duplicates))
     if hints.rows != "runs" and duplicates is None and assembly.has_repeated_ids:
@@ -206,7 +233,9 @@ def check_runs(assembly: Assembly, hints: Hints, duplicates: str | None) -> None
 class _Runs:
     """The runs that came from a user's own files."""
 
-    def __init__(self, assembly: Assembly, hints: Hints, format: str) -> None:
+    def __init__(self, assembly: Assembly, files: Sequence[File], hints: Hints, format: str) -> None:
+        self._files = files
+        self._codes: dict[tuple[str, ...], Codes] = {}
         self._sources, self._hints = assembly.sources, hints
         is_own = np.array([source.format == format and source.status == READ for source in self._sources])
         table = assembly.runs()
@@ -230,7 +259,11 @@ class _Runs:
         return bool(self._table[name].null_count < self.size)
 
     def _groups(self, *names: str) -> Codes:
-        return combined([codes_of(self._table[name]) for name in names if self._has(name)], self.size)
+        """Number the distinct combinations of some columns' values."""
+        if (names := tuple(filter(self._has, names))) not in self._codes:
+            parts = [codes_of(self._table[names[0]])] if len(names) == 1 else map(self._groups, names)
+            self._codes[names] = combined(parts, self.size)
+        return self._codes[names]
 
     def _path(self, row: int) -> str:
         return self._sources[self._table[FILE][row].as_py()].path
@@ -257,16 +290,87 @@ class _Runs:
         changes = np.flatnonzero(np.diff(codes_of(self._table[name]))) + 1 if self._has(name) else starts
         return not np.isin(changes, starts).all()
 
-    def check_no_counts(self) -> None:
-        """Stated totals: a row without a task or a verdict may not state that it stands for several runs."""
-        for name in count_fields(tuple(self._extras)) if not self._has("task") else ():
+    def check_no_files_of_steps(self) -> None:
+        """One row per run: a file whose rows all lie in one cell, without verdicts, may be the log of a single run."""
+        sizes = [source.runs for source in self._own]
+        has_verdicts = any(2 * self._table[name].null_count < self.size for name in ("passed", "score"))
+        if len(sizes) < 2 or max(sizes) < 2 or has_verdicts or self._has("repeat"):
+            return
+        cells = self._groups("condition", "suite", "task")
+        is_one_cell_each = combined([self._file, cells], self.size).max() + 1 == len(sizes)
+        has_own_ids = all(source.ids == OWN_IDS for source in self._own)
+        has_one_id_each = has_own_ids and self._groups("run_id").max() + 1 == len(sizes)
+        share_cells = cells.max() + 1 < len(sizes) and not has_own_ids and len(set(sizes)) > 1
+        if is_one_cell_each and (share_cells or (has_one_id_each and (self._has("task") or len(sizes) > 2))):
+            longest = max(self._own, key=lambda source: source.runs)
+            raise Question(
+                f"{longest.path}: its {longest.runs:,} rows have no verdicts and share their labels, so each file may "
+                "be one run. If each row is a model call, use rows='turns'. If each row is a run, use rows='runs'."
+            )
+
+    def check_no_summaries(self) -> None:
+        """Stated totals: a row without a verdict or an id may not state that it stands for several runs."""
+        if self._has("passed") or self._has("repeat") or (self._has("task") and self._own[0].ids == OWN_IDS):
+            return
+        statistics = [repr(name) for name in self._extras if STATISTIC.search(name) and "." not in name]
+        for name in count_fields(tuple(self._extras)):
             counts = self._table[name]
             is_count = pa.types.is_integer(counts.type) and (pc.max(counts).as_py() or 0) > 1
-            if is_count and name != "total" and "." not in name and not (self._has("passed") or self._has("repeat")):
+            if is_count and name != "total" and "." not in name and (statistics or not self._has("task")):
                 row = pc.index(pc.greater(counts, 1), True).as_py()
                 raise Question(
                     f"{self._path(row)}: a record has {name} = {counts[row].as_py():,}, so it seems to summarise "
                     "many runs. If each record is one run, use rows='runs'."
+                )
+        if len(statistics) > self._has("task") and self._groups(*_CELL).max() + 1 == self.size:
+            raise Question(
+                f"{self._path(0)}: each cell has one record, with fields such as {some_of(statistics, 2)}, so the "
+                "records seem to summarise runs. If each record is one run, use rows='runs'."
+            )
+
+    def check_nothing_larger_passed_over(self) -> None:
+        """One kind: a few rows without tasks may summarise a larger file that has only metrics of the user's own."""
+        unread = {
+            each.path for each in self._sources if (each.reason or "").startswith("no field is a known measurement (")
+        }
+        if not unread or self._has("task") or self.size > _MOST_SUMMARY_ROWS or self._hints.records:
+            return
+        read = {source.path for source in self._own}
+        size = sum(file.size() for file in self._files if file.path in read)
+        if larger := [file.path for file in self._files if file.path in unread and file.size() > 2 * size]:
+            raise Question(
+                f"{self._path(0)} has measurements but no tasks, so it may only summarise the larger {larger[0]}, "
+                "which has no known measurement. If its records are the runs, use rows='runs'."
+            )
+
+    def check_not_graded_twice(self) -> None:
+        """One row per run: a cell's rows may not all spend the same and differ by a label, as one run's grades do."""
+        spending = [name for name in _SPENDING if self._has(name)]
+        is_graded = self._has("passed") or self._has("score")
+        if not (spending and is_graded and self._extras and self._has("task")) or self._has("repeat"):
+            return
+        if not may_be_tied(self._table.select(spending).slice(0, _ROWS_PREVIEWED)).any():
+            return
+        cells = self._groups(*_CELL)
+        if self._groups(*_CELL, *spending).max() == cells.max() < self.size - 1 and self._groups(*spending).max() > 0:
+            for factor in [
+                each for each in likely_arms(self._factors, cells) if each.is_text and not each.suggests_arms
+            ][:1]:
+                raise Question(
+                    f"{self._path(0)}: the rows of each cell spend exactly the same and differ in {_named(factor)}, so "
+                    "they may be several grades of one run. If each row is a run, use rows='runs'."
+                )
+
+    def check_not_wide(self) -> None:
+        """Runs in columns, beside a measurement of the whole row: the columns' names must then include a baseline."""
+        if self._hints.patterns or not any(source.place for source in self._own):
+            return
+        for before, after, values in repeated_measurements(tuple(self._extras)).values():
+            if any(map(LIKE_AN_ARM.search, values)) and not before.startswith("wrapper") and "." not in "".join(values):
+                examples = listed([repr(f"{before}{value}{after}") for value in values[:3]])
+                raise Question(
+                    f"{self._path(0)}: each row may hold several runs, in columns such as {examples}. "
+                    "If each row is one run, use rows='runs'."
                 )
 
     def check_one_row_per_run(self) -> None:
@@ -327,11 +431,13 @@ class _Runs:
             return pd.DataFrame()
         measures = [name for name in _SPENDING if self._has(name)]
         measures += [name for name in ("score", *self._extras) if self._is_continuous(name)]
+        if not measures or not may_be_tied(self._table.select(measures)).any():
+            return pd.DataFrame()
         is_stated = pa.array([not source.place for source in self._sources]).take(self._table[FILE])
         rows = self._table.select(["task", "model", "repeat", *measures])
         rows = rows.append_column("condition", pc.if_else(is_stated, self._table["condition"], None))
         rows = rows.append_column("recorded_at", self._table["recorded_at"].cast(pa.int64()))
-        if not measures or not (tied := may_be_tied(rows)).any():
+        if not (tied := may_be_tied(rows)).any():
             return pd.DataFrame()
         values = rows.filter(tied).to_pandas().set_axis(np.flatnonzero(tied))
         numbers = values[measures].astype(float).fillna(0)
@@ -373,9 +479,12 @@ class _Runs:
         lacks_arms = any(source.place for source in self._own) and "condition" not in unfilled
         if lacks_tasks:
             self._check_no_unread_tasks()
+        elif self._has("task") and "task" not in self._hints.columns:
+            self._check_no_finer_tasks()
         if lacks_arms:
             self._check_no_unread_arms()
             self._check_conditions_from_paths(lacks_tasks)
+            self._check_no_joined_labels()
         if checks_file_names and "condition" not in unfilled:
             self._check_file_names()
 
@@ -383,7 +492,9 @@ class _Runs:
     def _factors(self) -> list[Factor]:
         unread = [name for name in self._extras if not name.startswith(("original_", "stated_", "logged_id"))]
         unread = [name for name in unread if usual_meaning(name) not in (*MEASUREMENTS, "task", "model")]
-        return factors_of({name: self._table[name] for name in unread if name not in self._hints.columns})
+        stated = {*self._hints.columns, *(name for file in self._files[:100] for name in file.labels or ())}
+        stated.update(step.name for path in self._hints.records for step in parse_path(path).steps)
+        return factors_of({name: self._table[name] for name in unread if name not in stated})
 
     @cached_property
     def _file_words(self) -> list[tuple[str, ...]]:
@@ -411,10 +522,10 @@ class _Runs:
 
     def _check_no_unread_tasks(self) -> None:
         arms, factors = self._groups("condition", "model"), list(self._factors)
-        if all(source.ids == OWN_IDS for source in self._own) and (ids := factor_of("run_id", self._table["run_id"])):
-            factors += [ids._replace(name="the run ids")] * (
-                not all(level.isdecimal() for level in ids.levels) and not ids.suggests_repeats
-            )
+        has_ids = all(source.ids == OWN_IDS for source in self._own)
+        ids = factor_of("the ids", self._table["run_id"]) if has_ids else None
+        if ids and not all(map(_COUNTING_ID.fullmatch, ids.levels)):
+            factors.append(ids)
         if any(self._file_words):
             names = pa.array([" ".join(words) or None for words in self._file_words]).take(self._file)
             factors += filter(None, [factor_of(_FILE_NAMES, names, is_stated=True)])
@@ -430,6 +541,21 @@ class _Runs:
                 f"No field is read as the task, but the values of {_named(tasks[0])} recur across the arms as tasks "
                 "do. Without tasks, runs cannot be paired. If the runs have no tasks, use columns={'task': None}."
             )
+
+    def _check_no_finer_tasks(self) -> None:
+        """A field called `task` may hold a benchmark's name, while another holds its questions."""
+        named = [name for name in self._extras if is_named_like_tasks(name) and usual_meaning(name) in (None, "task")]
+        if not named:
+            return
+        tasks, arms = self._groups("task"), self._groups("condition", "model")
+        factors = factors_of({name: self._table[name] for name in named})
+        finer = [each for each in factors if subdivides(each.codes, tasks) and (each.is_text or each.size > 10)]
+        for factor in likely_tasks(finer, arms) if arms.max() > 0 else ():
+            if crossing(arms, combined([tasks, factor.codes], self.size))[0] >= 0.7:
+                raise Question(
+                    f"{_named(factor)} divides each task, and recurs across the arms as tasks do. If it is the task, "
+                    f"use columns={{'task': {factor.name!r}}}. If not, name the field that is."
+                )
 
     def _check_no_unread_arms(self) -> None:
         conditions = self._groups("condition")
@@ -460,22 +586,42 @@ class _Runs:
                     f"The paths would make {some_of(names, 2)} different conditions, although they differ only in "
                     f"a repeat, a time or an id. {advice}"
                 )
+        if len(conditions) > 1 and self._has("task") and all(source.place for source in self._own):
+            tasks, pairs = self._groups("task").max() + 1, self._groups("condition", "task").max() + 1
+            if (pairs == len(conditions) > 2 and tasks > 1) or pairs == tasks > 2 * len(conditions):
+                raise Question(
+                    f"The paths would make the conditions {some_of(conditions, 3)}, but "
+                    f"{'no two of them share a task' if pairs == tasks else 'each of them has only one task'}. {advice}"
+                )
         for separator in ("/", "__", "--", "_", "-") if lacks_tasks and len(conditions) > 3 else ():
             heads, _, tails = zip(*(name.partition(separator) for name in conditions), strict=True)
-            if min(len(set(heads)), len(set(tails))) > 1 and len(set(heads)) * len(set(tails)) == len(conditions):
+            if min(len(set(heads)), len(set(tails))) > 1 and len(conditions) >= 0.7 * len(set(heads)) * len(set(tails)):
                 raise Question(
                     f"No field is read as the task, and the paths {some_of(conditions, 3)} have two parts that form "
                     f"a grid as arms and tasks do. {advice}"
                 )
 
+    def _check_no_joined_labels(self) -> None:
+        if self._groups("condition", "model").max() > 0 or "task" in self._hints.columns:
+            return
+        for name in ["task"] if self._has("task") else [each.name for each in self._factors if each.is_text]:
+            labels = pc.unique(self._table[name].slice(0, _ROWS_PREVIEWED)).drop_null().to_pylist()
+            if (split := splits_into_grid(labels)) and (name != "task" or any(map(LIKE_AN_ARM.search, split[1]))):
+                raise Question(
+                    f"No field is read as the condition, but {name!r} seems to join the arms ({some_of(split[1], 3)}) "
+                    f"to the tasks. Load with columns={{'condition': None}}, and split it with "
+                    f"data.derive({name}={split[0]!r})."
+                )
+
     def _check_file_names(self) -> None:
         if len(self._own) < 2 or len(set(self._file_words)) < 2:
             return
-        words = codes_of(pa.array([" ".join(each) for each in self._file_words]))[self._file]
-        pairs = pd.DataFrame({"cell": self._groups(*_CELL), "words": words}).drop_duplicates()
-        # A word that occurs once, as a random name does, cannot be an arm.
-        files = pd.Series(self._file).groupby(words).nunique()
-        pairs = pairs[pairs.duplicated("words", keep=False) | (pairs["words"].map(files) > 1)]
+        cells = self._groups(*_CELL)
+        places = pd.DataFrame({"cell": cells, FILE: self._file}).drop_duplicates()
+        # A word that occurs only once, as a random name does, cannot be an arm.
+        uses = Counter(word for index in places[FILE].tolist() for word in set(self._file_words[index]))
+        recurring = [" ".join(word for word in words if uses[word] > 1) for words in self._file_words]
+        pairs = pd.DataFrame({"cell": cells, "words": codes_of(pa.array(recurring))[self._file]}).drop_duplicates()
         pairs = pairs[pairs.duplicated("cell", keep=False)]
         if len(pairs):
             one, other = map(self._path, pairs.index[pairs["cell"] == pairs["cell"].iloc[0]][:2])

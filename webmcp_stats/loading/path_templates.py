@@ -51,7 +51,7 @@ def template_of(paths: Sequence[str], known_labels: Sequence[str | None]) -> Tem
 def _name_template(stems: tuple[str, ...]) -> Template:
     distinct = set(stems)
     if len(distinct) == 1:
-        return _pieces(stems)
+        return [piece for word in re.split(r"([-_. ])", stems[0], maxsplit=1) for piece in _pieces((word,))]
     for separator in _SEPARATORS:
         if len(counts := {stem.count(separator) for stem in distinct}) == 1 and counts != {0}:
             columns = list(zip(*(stem.split(separator) for stem in stems), strict=True))

@@ -60,6 +60,9 @@ def as_regex(pattern: str, repeat: str) -> str:
             pieces.append("(?:[^/]+/)*" if token == "**/" else ".*")
         elif token == "*":
             pieces.append("[^/]*" if repeat == "+?" else "[^/]*?")
+        elif len(token) > 1:
+            members = re.escape(token[1:-1].removeprefix("!")).replace(r"\-", "-")
+            pieces.append(f"[{'^' * token.startswith('[!')}{members}]")
         else:
-            pieces.append("[^/]" if token == "?" or len(token) > 1 else re.escape(token))
+            pieces.append("[^/]" if token == "?" else re.escape(token))
     return "".join(pieces).replace("/.*", "(?:/.*)?")

@@ -36,6 +36,7 @@ Steps = tuple[Step, ...]
 
 _BYTES_PARSED = 40 << 20  # beyond this, files of JSON Lines are sampled
 _TABLES_PARSED = _LOGS_READ = 200  # further files are counted by their header, or by the others' average
+_RECORDS_OPENED = 2_000
 _ROWS_KEPT, _BLOCKS = 50_000, 5
 _MOST_PLACES, _DEEPEST, _MOST_KEYS_LISTED = 60, 4, 12
 _BROKEN = (DataError, NotRuns, OSError, MemoryError)
@@ -122,7 +123,7 @@ class Census:
 
     def kinds(self) -> list[Kind]:
         places = self._places()
-        nested = [kind for steps, documents in places.items() for kind in self._kinds_at(steps, documents)]
+        nested = [kind for steps, documents in places.items() for kind in self._nested_kinds(steps, documents)]
         kinds = [*self._kinds_at((), self._documents), *nested]
         return [*map(self._log_kind, self._logs), *self._tables, *kinds, *self._in_two_versions(kinds)]
 
@@ -236,6 +237,28 @@ class Census:
                     examples = [collection.sample[0], *one_of_each_shape(collection.sample).values()]
                     distinct = list({id(each): each for each in examples}.values())
                     yield from self._paths_in(distinct[: 10 - 2 * depth], steps, depth + 1)
+
+    def _nested_kinds(self, steps: Steps, documents: list[_Document]) -> list[Kind]:
+        """Where many records each list others that are unlikely to be runs, only a sample of them is looked into."""
+        total = sum(len(document.values) for document in documents)
+        if total <= _RECORDS_OPENED:
+            return self._kinds_at(steps, documents)
+        chosen = spread(documents, max(2, _RECORDS_OPENED // 10))
+        each = max(1, _RECORDS_OPENED // len(chosen))
+        sample = [_Document(file, x[:each], weight * max(1, len(x) / each)) for file, x, weight in chosen]
+        kinds = self._kinds_at(steps, sample)
+        outer = [record_profile(value, self._naming) for document in chosen[:5] for value in document.values[:2]]
+        is_in_a_run = any("passed" in profile.columns for profile in outer)
+        if not is_in_a_run and any(x.profile.measurements or "task" in x.profile.columns for x in kinds):
+            return self._kinds_at(steps, documents)
+        for kind in kinds[:1]:
+            usual = sum(x.size for x in kinds) / len(sample)
+            kind.files |= {
+                x.file: usual for x in documents if x.file not in kind.files and len(documents) > len(sample)
+            }
+        for kind in kinds:
+            kind.is_sampled = True
+        return kinds
 
     def _kinds_at(self, steps: Steps, documents: list[_Document]) -> list[Kind]:
         paths, walker = [RecordPath(steps)], Walker({})

@@ -14,11 +14,13 @@ from webmcp_stats.dataset.conform import BadValue, conform
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.errors import DataError
 from webmcp_stats.formats.file import File, Hints, kind_of
+from webmcp_stats.formats.places import GENERIC_NAMES
 from webmcp_stats.formats.protocol import NotRuns
 from webmcp_stats.formats.tables.names import COMPARED_COLUMNS, MEASUREMENTS, renaming_of, usual_meaning
 from webmcp_stats.formats.tables.notation import RecordPath, Step
 from webmcp_stats.formats.tables.placing import path_to_runs
 from webmcp_stats.formats.tables.reshaping import (
+    LIKE_AN_ARM,
     STATISTIC,
     STEP_NAME,
     Codes,
@@ -35,6 +37,7 @@ from webmcp_stats.loading.factors import (
     likeliest_grid,
     likely_arms,
     likely_tasks,
+    splits_into_grid,
     subdivides,
 )
 from webmcp_stats.loading.path_templates import Part, Template, matching, pattern_of, template_of
@@ -61,6 +64,7 @@ class Suggestion:
         self.fields: dict[str, list[Any]] = {}
         self.labels: dict[str, tuple[str, int]] = {}  # the field that holds each role, and its number of values
         self.pattern: str | list[str] = ""  # below the source; empty for all of it
+        self._sources: dict[str, str] = {}  # the field that fills each column
         self._names: dict[str, str] = {}  # for the keys and the parts of the path that fill a column
         self._filter: tuple[str, tuple[str, ...]] = ("", ())
         self._template: Template = []
@@ -100,7 +104,7 @@ class Suggestion:
                 {name: [x[row] for row in rows] for name, x in each.items()} for each in (own, outer, keys)
             )
             self._file_of_row = [kind.file_of_row[row] for row in rows]
-            self.size = round(self.size * len(rows) / len(kind.file_of_row))
+            self.size = round(sum(kind.files[file] for file in self.files))
         self.fields, self._keys, self._rows = own, keys, len(self._file_of_row)
         self._outer = {f"wrapper.{name}" if name in own else name: values for name, values in outer.items()}
         self._sources = self._filled_by(tuple(own))
@@ -132,6 +136,7 @@ class Suggestion:
     def _copied_rows(self, fields: dict[str, list[Any]], can_choose_files: bool) -> set[int]:
         """The records that repeat those of another file, in the files that mostly do. Only varied numbers show it."""
         numbers = [x for x in fields.values() if any(type(v) in (int, float) and v not in (0, 1) for v in spread(x))]
+        numbers = [x for x in numbers if not _counts_up(x)]
         if not numbers or len(self.files) < 2 or all(size < 2 for size in self.kind.files.values()):
             return set()
         keys = [tuple(entry.keys.values()) for entry in self.kind.entries] or [()] * len(numbers[0])
@@ -152,7 +157,9 @@ class Suggestion:
             seen_figures.update(figures[row] for row in own)
         if overlaps or (copies and (not can_choose_files or len(self.files) - len(copies) > _MOST_FILES_LISTED)):
             self.options["duplicates"] = "drop"
-            self.notes.append(f"{counted(len(repeated), 'other record')} only repeat records of other files.")
+            self.notes.append(
+                "Some files repeat records of others. This call counts those once, so it gives fewer runs."
+            )
             return repeated
         if copies:
             self.files = [file for file in self.files if file not in copies]
@@ -190,7 +197,14 @@ class Suggestion:
     def _read_as_wide(self) -> bool:
         repeated = repeated_measurements(tuple(self.fields))
         is_measured = self._sources.keys() & MEASUREMENTS or self.kind.profile.measurements - self.columns.keys()
-        if not repeated or is_measured or self._hints.patterns or self._hints.rows or "condition" in self._sources:
+        names_a_baseline = any(LIKE_AN_ARM.search(value) for _, _, values in repeated.values() for value in values)
+        if (
+            not repeated
+            or (is_measured and not names_a_baseline)
+            or self._hints.patterns
+            or self._hints.rows
+            or "condition" in self._sources
+        ):
             return False
         self._may_be_wide = True
         arms = likely_arms([x for x in self._factors if x.suggests_arms and not x.has_models], self._groups("task"))
@@ -298,7 +312,24 @@ class Suggestion:
                 self._assign("condition", factor)
         if others := [repr(factor.name) for factor in arms if factor.is_text and not factor.is_stated]:
             self.notes.append(f"{some_of(others, 3)} could also be the arms.")
+        if "task" in self._sources and "task" not in self.columns:
+            finer = [x for x in self._free() if x.suggests_tasks and subdivides(x.codes, self._known["task"])]
+            finer = [x for x in finer if not x.is_stated and (x.is_text or x.size > 10)]
+            for factor in likely_tasks(finer, self._groups("condition", "model"))[:1]:
+                if not subdivides(self._known["task"], factor.codes):
+                    self._assign("task", factor)
         self._name_remaining_parts()
+        if self._is_open("condition") and self._groups("model").max() == 0 and len(self.files) == 1:
+            self._note_joined_labels()
+
+    def _note_joined_labels(self) -> None:
+        names = [self._sources["task"]] if "task" in self._sources else [x.name for x in self._factors if x.is_text]
+        for name in filter(self.fields.__contains__, names):
+            split = splits_into_grid([label for label in set(map(as_text, self.fields[name])) if label])
+            if split and ("task" not in self._sources or any(map(LIKE_AN_ARM.search, split[1]))):
+                self.columns["condition"] = None
+                self.notes.append(f"Then split the arms from the tasks with data.derive({name}={split[0]!r}).")
+                return
 
     def _choose_tasks(self) -> None:
         arms, free = self._groups("condition", "model"), [x for x in self._free() if not _is_a_number_in_a_path(x)]
@@ -307,9 +338,9 @@ class Suggestion:
         tasks = likely_tasks(free, arms) if arms.max() > 0 else []
         if self._is_open("condition"):  # with only the model known, a short list of keys may be the arms instead
             tasks = [x for x in tasks if not (x.has_a_baseline or x.suggests_arms)]
-        if self.kind.size > len(self.files):  # two or three folders of many runs are experiments, and not tasks
-            tasks = [x for x in tasks if x.size > 3 or not x.name.startswith(_PATH_PART)]
-        if not tasks and self._is_open("condition") and (grid := likeliest_grid(free)):
+        tasks = [factor for factor in tasks if not self._names_experiments(factor)]
+        grid = likeliest_grid(free) if not tasks and self._is_open("condition") else None
+        if grid and not self._names_experiments(grid[1]):
             self._assign_arms(grid[0])
             tasks = [grid[1]]
         if not tasks and arms.max() == 0:
@@ -318,6 +349,12 @@ class Suggestion:
             self._assign("task", tasks[0])
         if others := [repr(factor.name) for factor in tasks[1:] if not factor.is_stated]:
             self.notes.append(f"{some_of(others, 3)} could also be the tasks.")
+
+    def _names_experiments(self, factor: Factor) -> bool:
+        """Two or three folders of many runs are more likely experiments than tasks."""
+        return (
+            factor.name.startswith(_PATH_PART) and factor.size <= 3 and self._rows > 2 * len(self.files) * factor.size
+        )
 
     def _name_remaining_parts(self) -> None:
         """Every level of keys, and every word of the paths, that still divides a cell fills some column."""
@@ -335,19 +372,30 @@ class Suggestion:
                     self._names[factor.name] = (
                         "run_id" if factor.size == self._rows else "repeat" * self._is_open("repeat")
                     )
-            elif factor.has_times and (is_key or (self._is_open("condition") and factor.size < self._rows)):
+            elif factor.has_times and (
+                is_key or factor.size < len(self.files) or (self._is_open("condition") and factor.size < self._rows)
+            ):
                 self._names[factor.name] = "batch"
             elif factor.size == self._rows and (self._rows > 6 or not (factor.has_a_baseline or is_key)):
                 if is_key:
                     self._names[factor.name] = "task" if self._is_open("task") else "run_id"
             elif (
                 self._is_open("condition")
-                and (is_key or within.max() > cell.max())
+                and (within.max() > cell.max() or (is_key and "task" not in self._known))
                 and not re.match(r"\d{4}", str(factor.levels[0]))
             ):
                 self._assign_arms(factor)
+            elif not is_key and self._is_open("condition") and self._groups_tasks(factor):
+                self._names[factor.name] = "suite"
             elif is_key or (within.max() > cell.max() and 2 * factor.size <= self._rows):
-                self._names[factor.name] = next(name for name in spare if name not in self.fields)
+                is_a_folder = not is_key and self._template[int(factor.name.split()[2]) + 1] == "/"
+                is_a_suite = is_a_folder and "suite" not in {*self._names.values(), *self._sources}
+                self._names[factor.name] = "suite" if is_a_suite else next(x for x in spare if x not in self.fields)
+
+    def _groups_tasks(self, factor: Factor) -> bool:
+        tasks = self._known.get("task")
+        is_free = "suite" not in {*self._names.values(), *self._sources}
+        return tasks is not None and is_free and factor.size <= tasks.max() and not subdivides(factor.codes, tasks)
 
     def _is_a_log_of_steps(self) -> bool:
         return bool(self._step_counter())
@@ -370,12 +418,40 @@ class Suggestion:
         elif counter := self._step_counter():
             self.options["rows"] = "turns"
             self.notes.append(f"The records are the steps of {counted(counter[1], 'run')}, counted by {counter[0]!r}.")
+        elif self._has_a_run_in_each_file():
+            self.options["rows"] = "turns"
+            self.notes.append("The records of each file seem to be the model calls of one run.")
+        elif (graded := self._runs_with_several_grades()) is not None:
+            self._tell_rows_apart(graded)
         elif (ids := self._values("run_id")) or "repeat" in self._known:
             run = combined([self._groups(*_ROLES, "repeat"), *([codes_of(ids)] if ids else [])], self._rows)
             batches = len(set(zip(self._file_of_row, self._groups("condition").tolist(), strict=True)))
             is_batch = ids and "repeat" not in self._known and len(set(map(as_text, ids))) <= batches < self._rows
             if run.max() + 1 < self._rows and not is_batch:
                 self._tell_rows_apart(run)
+
+    def _has_a_run_in_each_file(self) -> bool:
+        sizes = [self.kind.files[file] for file in self.files]
+        has_only_spending = "input_tokens" in self._sources or "tokens" in self._sources
+        has_only_spending &= self._sources.keys().isdisjoint({"passed", "score", "repeat"}) and not self.kind.steps
+        cells = set(zip(self._file_of_row, self._groups("condition", "task").tolist(), strict=True))
+        ids = set(map(as_text, self._values("run_id") or ()))
+        is_one_each = len(cells) == len(sizes) and len(ids) in (0, len(sizes))
+        return (
+            has_only_spending
+            and is_one_each
+            and len(set(sizes)) > 1
+            and (bool(ids) or self._groups(*_ROLES).max() + 1 < len(sizes))
+        )
+
+    def _runs_with_several_grades(self) -> Codes | None:
+        """The runs, if all the records of each cell spend exactly the same and a label tells them apart."""
+        spending = self._values("tokens") or self._values("cost_usd")
+        if not spending or "task" not in self._known or "repeat" in self._known or len(set(map(as_text, spending))) < 2:
+            return None
+        cells = self._groups(*_ROLES)
+        has_a_label = any(factor.is_text and not factor.is_stated for factor in likely_arms(self._free(), cells))
+        return cells if has_a_label and not subdivides(codes_of(spending), cells) else None
 
     def _tell_rows_apart(self, run: Codes) -> None:
         """Several rows have one id. If a field such as `metric` or `grader` tells them apart, take one value of it."""
@@ -403,7 +479,7 @@ class Suggestion:
             stating += spread(list(zip(kind.file_of_row, (entry.record for entry in kind.entries), strict=False)), 50)
         for file, fields in stating:
             name, stated = stated_count(fields)
-            if stated > self.kind.files.get(file, math.inf) and not self.kind.is_sampled:
+            if stated > self.kind.files.get(file, math.inf) and not (self.kind.is_sampled and self.kind.steps):
                 self.notes.append(
                     f"{file.path} has {name} = {stated:,} but fewer records, so it may list only failures."
                 )
@@ -413,10 +489,12 @@ class Suggestion:
     def _choose_pattern(self) -> None:
         paths, every = [file.path for file in self.files], [file.path for file in self._all_files]
         names = {int(name.split()[2]): role for name, role in self._names.items() if name.startswith(_PATH_PART)}
-        if self._is_open("condition") and "*" in "".join(map(str, self._last_name_pieces())):
-            # Names that differ only in a time or an id would be different conditions, so name their common word.
+        if self._is_open("condition") and len({file.stem for file in self.files}) > 1:
+            # Names that differ in a time, an id or a suite would be different conditions, so name their common word.
             words = [x for x in self._last_name_pieces() if re.fullmatch(r"[^\W\d_][\w-]*", x)]
-            if words and not any(isinstance(x, Part) for x in self._template) and self.size > len(self.files):
+            is_explained = all(index in names for index, x in enumerate(self._template) if isinstance(x, Part))
+            words = [word for word in words if word.lower() not in GENERIC_NAMES]
+            if words and is_explained and self.size > len(self.files):
                 index = len(self._template) - 1 - self._template[::-1].index(words[0])
                 self._template[index], names[index] = Part((words[0],)), "condition"
         is_found_by_name = all(file.is_named or file.kind == kind_of(file.name) for file in self.files)
@@ -538,11 +616,9 @@ class Suggestion:
         """A score by which to order kinds, the likeliest runs first."""
         if self.kind.format:
             return 20.0 if self.size else -20.0
-        sample = [value for values in self.fields.values() for value in values[:3]]
         measured = {*self._sources, *(name for name, field in self.columns.items() if field)} & MEASUREMENTS
         has_arms = any(self.labels.get(role, ("", 0))[1] > 1 for role in ("condition", "model"))
         statistics = sum(bool(STATISTIC.search(name)) for name in self.fields) / max(len(self.fields), 1)
-        has_values = any(isinstance(value, int | float) for value in sample)
         return (
             min(len(measured), 2)
             + ("passed" in measured or "score" in measured)
@@ -551,10 +627,15 @@ class Suggestion:
             + 1.2 * math.log10(min(max(self.size, 1), 3000))
             + 0.5 * math.log10(max(len(self.fields), 1))
             - 3 * min(1, 4 * statistics)
-            - 2 * (not has_values)
+            - 2 * (not self.has_values())
             - 2 * (self.size < 3)
             - 4 * self.is_listed_in_part
         )
+
+    def has_values(self) -> bool:
+        """Whether the records have a measurement, or any number or flag of their own."""
+        sample = (value for values in self.fields.values() for value in values[:3])
+        return bool(self.kind.profile.measurements) or any(isinstance(value, int | float) for value in sample)
 
     def is_run_like(self) -> bool:
         """Whether the records look so much like runs that the records inside them are probably their parts."""
@@ -566,6 +647,12 @@ def _is_a_number_in_a_path(factor: Factor) -> bool:
     if not factor.name.startswith(_PATH_PART) or not all(str(level).isdecimal() for level in factor.levels):
         return False
     return factor.name.endswith("repeat") or max(map(int, factor.levels)) <= factor.size
+
+
+def _counts_up(values: list[Any]) -> bool:
+    """Whether the values are consecutive whole numbers, as ids and repeats are."""
+    numbers = {value for value in values if type(value) is int}
+    return len(numbers) > 1 and min(numbers) <= 1 and max(numbers) - min(numbers) < len(numbers)
 
 
 def _fits(column: str, values: list[Any]) -> bool:

@@ -66,6 +66,8 @@ def surveyed(
     suggestions = [
         Suggestion(kind, kinds, census.files, hints).work_out(root is not None) for kind in chosen[:_MOST_KINDS]
     ]
+    # An object that only wraps other records is not worth a row.
+    suggestions = [each for each in suggestions if each.kind.format or each.has_values() or not _wraps_others(each.kind, kinds)]
     scores = {id(each): each.likelihood() - 4 * _is_part_of_a_run(each, suggestions) for each in suggestions}
     rows = []
     for each in sorted(suggestions, key=lambda each: -scores[id(each)]):
@@ -115,6 +117,12 @@ def _plain(source: Any) -> Any:
         return None if None in named.values() else named
     items = [_plain(each) for each in source] if isinstance(source, list | tuple) else [None]
     return None if None in items else items
+
+
+def _wraps_others(kind: Kind, kinds: list[Kind]) -> bool:
+    depth = len(kind.steps)
+    inner = [other for other in kinds if len(other.steps) > depth and other.steps[:depth] == kind.steps]
+    return bool(kind.entries) and any(not other.files.keys().isdisjoint(kind.files) for other in inner)
 
 
 def _is_part_of_a_run(inner: Suggestion, others: list[Suggestion]) -> bool:

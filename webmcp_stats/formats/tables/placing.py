@@ -43,8 +43,12 @@ def path_to_runs(records: Sequence[Record], naming: Naming, is_for_join: bool, d
 
 
 def _is_nested(record: Record) -> bool:
-    types = set(map(type, record.values()))
-    return list in types or dict in types
+    """Whether the record may hold a collection. One flat object, such as its usage, is not one."""
+    types = list(map(type, record.values()))
+    if list in types or types.count(dict) != 1:
+        return list in types or dict in types
+    inner = next(value for value in record.values() if type(value) is dict)
+    return not {list, dict}.isdisjoint(map(type, inner.values()))
 
 
 class _Decision:

@@ -26,6 +26,9 @@ STEP_NAME = re.compile(
     r"(?i)(.*[_. ])?(step|turn|round|call|event|position|seq|sequence)[_ ]?(id|idx|index|n[or]|num|number)?"
 )
 STATISTIC = re.compile(r"(?i)(^|[._ ])(avg|mean|median|std|stdev|average|rate|accuracy|p50|p95|delta|ci)($|[._ ])")
+LIKE_AN_ARM = re.compile(
+    r"(?i)(?:^|[^a-z])(?:base|baseline|control|treatment|before|old|original|off|with|without|(?:web)?mcp)(?:$|[^a-z])"
+)
 _SEPARATOR = re.compile(r"[-_. /]+")
 _NUMBERED_NAME = re.compile(r"(?i)((?:run|trial|rep|repeat|attempt|seed)[-_ ]?)\d+")
 _RUN_KEY = ("run_id", "condition", "suite", "task", "repeat")
@@ -94,7 +97,21 @@ def repeated_measurements(names: tuple[str, ...]) -> dict[str, tuple[str, str, l
                 found.setdefault((str(column), before, after), []).append(varying)
                 break
     by_size = sorted(found.items(), key=lambda each: len(each[1]))
-    return {column: (before, after, values) for (column, before, after), values in by_size if len(values) > 1}
+    repeated = {column: (before, after, values) for (column, before, after), values in by_size if len(values) > 1}
+    return repeated or _repeated_own_metrics(names)
+
+
+def _repeated_own_metrics(names: tuple[str, ...]) -> dict[str, tuple[str, str, list[str]]]:
+    """Metrics of the user's own that follow the same few first words, one of which is named like a baseline."""
+    starts: dict[str, list[str]] = {}
+    for name in names:
+        if (cut := _SEPARATOR.search(name)) and not usual_meaning(name):
+            starts.setdefault(name[cut.start() :], []).append(name[: cut.start()])
+    return {
+        ending[1:]: ("", ending, words)
+        for ending, words in starts.items()
+        if len(words) > 1 and any(map(LIKE_AN_ARM.search, words)) and not STATISTIC.search(ending)
+    }
 
 
 def codes_of(values: Values) -> Codes:
