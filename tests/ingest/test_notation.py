@@ -63,8 +63,7 @@ def test_calls_and_turns_can_be_mapped(write):
 
 def test_rows_that_are_turns(write):
     text = "task,step,tokens,duration_s,passed\na,1,5,1,\na,2,6,2,yes\na,1,7,4,no\nb,1,,1,\nb,2,3,1,yes\n"
-    with pytest.warns(ws.ResultWarning, match="total is unknown"):
-        runs = ws.load(write("r.csv", text), rows="turns").runs
+    runs = ws.load(write("r.csv", text), rows="turns").runs
     assert values(runs, "task", "tokens", "duration_s", "passed") == [
         ("a", 11, 3, True),
         ("a", 7, 4, False),

@@ -93,8 +93,8 @@ def check_one_kind(assembly: Assembly, hints: Hints) -> None:
         for index in asking:
             if (question := sources[index].question) and question.is_optional and not sources[index].is_named:
                 others.setdefault(index, Note("it has no known measurement: give its own path to read it", warns=True))
-    if asking := [sources[index] for index in asking if index not in others]:
-        raise _question_of(asking)
+    if unsettled := [sources[index] for index in asking if index not in others]:
+        raise _question_of(unsettled)
     if not (hints.rows or hints.is_for_join):
         measured = [text for text in kinds if layouts[text].profile.measurements]
         if measured or has_logs:
@@ -266,7 +266,7 @@ class _Runs:
         return self._codes[names]
 
     def _path(self, row: int) -> str:
-        return self._sources[self._table[FILE][row].as_py()].path
+        return self._sources[int(self._file[row])].path
 
     def check_no_steps(self) -> None:
         """One row per run: no counter of steps may restart in each run."""
@@ -448,7 +448,8 @@ class _Runs:
         # The second of several equal rows in one file can only be a copy of the second in another.
         firsts = frame.groupby([frame["row"], frame.groupby(["row", FILE]).cumcount()])[[FILE, "outcome"]]
         frame[["first", "first_outcome"]] = firsts.transform("first")
-        return frame[frame["first"] != frame[FILE]]
+        later: pd.DataFrame = frame[frame["first"] != frame[FILE]]
+        return later
 
     def _is_continuous(self, name: str) -> bool:
         values = self._table[name]

@@ -78,7 +78,7 @@ class Kind:
 def plain_columns(records: Sequence[Record], prefix: str = "", levels: int = 3) -> dict[str, list[Any]]:
     """A list of values for each field that holds numbers, text or flags in a sample of the records."""
     sample = [*spread(records, 40), *islice(one_of_each_shape(records).values(), 20)]
-    columns = {}
+    columns: dict[str, list[Any]] = {}
     for key in islice(dict.fromkeys(chain.from_iterable(sample)), 500):
         seen = [record.get(key) for record in sample]
         if dict in map(type, seen):

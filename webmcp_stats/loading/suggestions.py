@@ -65,6 +65,7 @@ class Suggestion:
         self.labels: dict[str, tuple[str, int]] = {}  # the field that holds each role, and its number of values
         self.pattern: str | list[str] = ""  # below the source; empty for all of it
         self._sources: dict[str, str] = {}  # the field that fills each column
+        self._outer: dict[str, list[Any]] = {}  # what the records inherit
         self._names: dict[str, str] = {}  # for the keys and the parts of the path that fill a column
         self._filter: tuple[str, tuple[str, ...]] = ("", ())
         self._template: Template = []
@@ -344,7 +345,7 @@ class Suggestion:
             self._assign_arms(grid[0])
             tasks = [grid[1]]
         if not tasks and arms.max() == 0:
-            tasks = [x for x in free if x.suggests_tasks and not x.is_stated]
+            tasks = [x for x in free if x.suggests_tasks and not x.is_stated and usual_meaning(x.name) != "run_id"]
         if tasks:
             self._assign("task", tasks[0])
         if others := [repr(factor.name) for factor in tasks[1:] if not factor.is_stated]:

@@ -67,7 +67,9 @@ def surveyed(
         Suggestion(kind, kinds, census.files, hints).work_out(root is not None) for kind in chosen[:_MOST_KINDS]
     ]
     # An object that only wraps other records is not worth a row.
-    suggestions = [each for each in suggestions if each.kind.format or each.has_values() or not _wraps_others(each.kind, kinds)]
+    suggestions = [
+        each for each in suggestions if each.kind.format or each.has_values() or not _wraps_others(each.kind, kinds)
+    ]
     scores = {id(each): each.likelihood() - 4 * _is_part_of_a_run(each, suggestions) for each in suggestions}
     rows = []
     for each in sorted(suggestions, key=lambda each: -scores[id(each)]):

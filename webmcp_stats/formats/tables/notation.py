@@ -167,7 +167,7 @@ def is_keyed(value: Any) -> bool:
 
 def plain_fields(record: Record, prefix: str = "", levels: int = 2) -> Record:
     """An object's numbers, text and flags, with those of the small objects in it under dotted names."""
-    fields = {}
+    fields: Record = {}
     for key, value in record.items():
         if type(value) is dict:
             if levels > 1 and len(value) <= _MOST_INHERITED:

@@ -26,12 +26,15 @@ from webmcp_stats.wording import listed
 
 REPEAT_KEY = re.compile(r"(?i)(run|trial|rep|repeat|attempt|seed)[-_ =]?\d+")
 _SPENDING = frozenset({"tokens", "input_tokens", "output_tokens", "cost_usd", "duration_s"})
+_CONTAINERS = frozenset({list, dict})
 _MOST_SHAPES = 30
 _DEEPEST = 6
 
 
 def path_to_runs(records: Sequence[Record], naming: Naming, is_for_join: bool, depth: int = 0) -> tuple[Step, ...]:
     """The steps from each of these records to its runs. There are none if the records are the runs themselves."""
+    if len(records) == 1 and not _is_nested(records[0]):
+        return ()
     paths = {}
     for record in list(one_of_each_shape(records).values())[:_MOST_SHAPES]:
         own, steps = _Decision(record, naming, is_for_join, depth).result() if _is_nested(record) else (None, ())
@@ -43,12 +46,9 @@ def path_to_runs(records: Sequence[Record], naming: Naming, is_for_join: bool, d
 
 
 def _is_nested(record: Record) -> bool:
-    """Whether the record may hold a collection. One flat object, such as its usage, is not one."""
-    types = list(map(type, record.values()))
-    if list in types or types.count(dict) != 1:
-        return list in types or dict in types
-    inner = next(value for value in record.values() if type(value) is dict)
-    return not {list, dict}.isdisjoint(map(type, inner.values()))
+    """Whether a record may hold a collection. It cannot if it has at most one object, such as `usage`, that is flat."""
+    inner = [value for value in record.values() if type(value) in _CONTAINERS]
+    return len(inner) > 1 or any(type(x) is list or not _CONTAINERS.isdisjoint(map(type, x.values())) for x in inner)
 
 
 class _Decision:

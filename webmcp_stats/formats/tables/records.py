@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, compress, islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.conform import BadValue, typed
@@ -47,11 +47,11 @@ class _Chunk(NamedTuple):
     outers: Sequence[Record] = ()
     keys: Sequence[Record] = ()
 
-    def chosen(self, is_kept: Sequence[bool]) -> "_Chunk":
-        return _Chunk(*(list(compress(each, is_kept)) for each in self))  # type: ignore[call-overload]
-
     def at(self, rows: Sequence[int]) -> "_Chunk":
-        return _Chunk(*([each[row] for row in rows] if each else () for each in self))  # type: ignore[index]
+        def taken(values: Sequence[Any]) -> list[Any]:
+            return [values[row] for row in rows] if values else []
+
+        return _Chunk(*map(taken, self))
 
 
 def read_records(file: File) -> Iterator[Item]:
@@ -175,23 +175,28 @@ class _Reader:
         return fields or {"run_id": [None] * len(chunk.records)}, chunk
 
     def _renamed(self, fields: Fields, size: int) -> Fields:
-        naming = self._hints.naming
         rivals = _rival_fields(tuple(fields)) if size > 1 else ()
+        if not rivals:
+            return self._under_our_names(fields, tuple(fields), size)
         # Records may spell one column in different ways, as two providers' usage objects do.
         presence = list(zip(*([value is not None for value in fields[name]] for name in rivals), strict=True))
-        renamed: dict[tuple[bool, ...], Fields] = {}
-        for pattern in dict.fromkeys(presence) or [()]:
+        renamed = {}
+        for pattern in dict.fromkeys(presence):
             absent = {name for name, is_present in zip(rivals, pattern, strict=True) if not is_present}
-            renaming = renaming_of(tuple([name for name in fields if name not in absent] if absent else fields), naming)
-            self._file.field_names |= renaming.field_names
-            renamed[pattern] = {name: fields[theirs] for name, theirs in renaming.sources.items()}
-            for flag in renaming.flags:
-                renamed[pattern][flag] = [True] * size
+            renamed[pattern] = self._under_our_names(fields, tuple(name for name in fields if name not in absent), size)
         if len(renamed) == 1:
             return renamed.popitem()[1]
         chosen = [renamed[pattern] for pattern in presence]
         names = dict.fromkeys(chain.from_iterable(renamed.values()))
         return {name: [each[name][row] if name in each else None for row, each in enumerate(chosen)] for name in names}
+
+    def _under_our_names(self, fields: Fields, names: tuple[str, ...], size: int) -> Fields:
+        renaming = renaming_of(names, self._hints.naming)
+        self._file.field_names |= renaming.field_names
+        renamed = {name: fields[theirs] for name, theirs in renaming.sources.items()}
+        for flag in renaming.flags:
+            renamed[flag] = [True] * size
+        return renamed
 
     @staticmethod
     def _add_error_objects(fields: Fields, chunk: _Chunk) -> None:
@@ -343,8 +348,8 @@ class _Kinds:
         if all(map(self._is_run.get, examples)):
             return chunk
         is_kept = [self._is_run[tuple(record)] for record in chunk.records]
-        self.others |= {n: record for n, record, kept in zip(*chunk[:2], is_kept, strict=True) if not kept}  # type: ignore[misc]
-        return chunk.chosen(is_kept)
+        self.others |= {chunk.numbers[row]: chunk.records[row] for row, kept in enumerate(is_kept) if not kept}
+        return chunk.at([row for row, kept in enumerate(is_kept) if kept])
 
     def _classify(self, examples: dict[tuple[str, ...], Record], chunk: _Chunk) -> None:
         hints = self._hints
