@@ -75,7 +75,7 @@ def test_one_error_lists_every_bad_file_with_its_field(write, tmp_path):
     ):
         assert expected in str(raised.value)
 
-    with pytest.warns(ws.ResultWarning, match="Check 6 of the 7 files"):
+    with pytest.warns(ws.ResultWarning, match="about 6 of the 7 files"):
         data = ws.load(tmp_path, on_error="skip")
     assert values(data.runs, "source") == ["good.json"]
     assert len(data.calls) == 1

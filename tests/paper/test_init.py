@@ -117,7 +117,7 @@ def test_the_manuscript_compiles_with_every_name_as_text(awkward_paper, pdflatex
 
 def test_a_column_of_the_users_that_names_a_baseline_holds_the_arms(tmp_path):
     study = ws.Study(init(tmp_path, grid(5, mode=["mcp", "control"], task=["a"])))
-    assert tuple(study.result("comparison").iloc[0][["on", "baseline", "treatment"]]) == ("mode", "control", "mcp")
+    assert tuple(study.result("comparison").iloc[0][["on", "baseline", "treatment"]]) == ("condition", "control", "mcp")
 
 
 def test_the_opening_counts_capped_and_excluded_runs_and_says_when_they_are_too_few(tmp_path):

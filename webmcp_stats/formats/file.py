@@ -55,7 +55,7 @@ def kind_of(name: str) -> str | None:
 
 
 def sniffed_kind(location: str) -> str:
-    """The kind of a file that the user named and whose name does not tell, as from a download address."""
+    """Guess the kind of a file that the user named, where its name does not say, as after a download."""
     with Path(location).open("rb") as stream:
         start = stream.read(64)
     if start.startswith(b"PK") or tarfile.is_tarfile(location):
@@ -177,7 +177,7 @@ class File:
         for number, record in self._numbered(skips_damage=skips_damage):
             self.number = number
             if type(record) is not dict:
-                raise DataError(f"it is {record!r:.40}, and not an object with fields. Mend it, or remove it.")
+                raise DataError(f"it is {record!r:.40}, and not an object with fields. Correct it, or remove it.")
             yield record
         self.number = 0
 
@@ -324,7 +324,7 @@ class File:
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
     def full_stamp(self, stamp: str) -> str:
-        """Stands for all that decides the file's rows: its own stamp, its place, and the siblings consulted."""
+        """The file's cache key, made from its own stamp, its place, and the siblings that its format consulted."""
         everything = (
             stamp,
             self.folders,

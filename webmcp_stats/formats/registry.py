@@ -47,7 +47,7 @@ FORMATS: tuple[Format, ...] = (
 
 
 def formats_for(choice: str | Format | None) -> tuple[Format, ...]:
-    """The formats to try, in order. One that the user names reads every file; their own object goes first."""
+    """The formats to try, in order. A format given by name reads every file, and a `Format` object is tried first."""
     known = (*_registered(), *FORMATS, OwnRuns())
     if choice is None:
         return known
@@ -60,7 +60,7 @@ def formats_for(choice: str | Format | None) -> tuple[Format, ...]:
 
 
 def fingerprint(format: Format) -> str:
-    """Changes when a format does. Ours change with the release; another's code may change at any time."""
+    """A text that changes when the format does. Ours change only with a release, but others may at any time."""
     if type(format).__module__.startswith("webmcp_stats."):
         return format.name
     try:
@@ -77,7 +77,7 @@ def _registered() -> tuple[Format, ...]:
         try:
             formats.append(_checked(entry.load(), what))
         except (ImportError, AttributeError) as error:
-            raise OptionError(f"{what} cannot be loaded ({error}). Mend or uninstall its package.") from error
+            raise OptionError(f"{what} cannot be loaded ({error}). Repair or uninstall its package.") from error
     return tuple(formats)
 
 

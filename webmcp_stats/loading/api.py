@@ -159,7 +159,7 @@ def load_fields(
     records: str | Sequence[str] | None = None,
     on_error: OnError = "raise",
 ) -> Dataset:
-    """`load` for `Dataset.join`: rows need measure nothing, none is left out, and no id or condition is made up."""
+    """Load a source for `Dataset.join`. Rows need not measure anything, and no id or condition is made up."""
     options = _Options.checked(columns, format, records, None, None, on_error)
     return _load(source, options._replace(hints=options.hints._replace(is_for_join=True)))
 
@@ -252,7 +252,7 @@ class _Options(NamedTuple):
         return cls(hints, formats_for(format), duplicates, on_error == "skip")
 
     def recipe(self) -> bytes:
-        """Stands for all that decides the rows of an unchanged file."""
+        """The cache key of an ingest: the package version, the options and the formats."""
         parts = (__version__, self.hints, self.duplicates, [fingerprint(each) for each in self.formats])
         return hashlib.sha256(ascii(parts).encode()).hexdigest().encode()
 

@@ -246,7 +246,7 @@ class _Walker:
             elif child.is_dir():
                 self._walk(location, place.inside(name))
             elif kind_of(name) and not os.path.exists(location):
-                self._pass_over(place.path(name), "it links to nothing. Mend or remove it.", ERROR)
+                self._pass_over(place.path(name), "it links to nothing. Correct the link, or remove it.", ERROR)
             else:
                 self._pass_over(place.path(name), "not a regular file")
 

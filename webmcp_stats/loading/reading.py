@@ -1,4 +1,4 @@
-"""The one route from a file to its rows: recognise its format, gather what that yields, and account for it."""
+"""Read files into batches: recognise each file's format, gather its rows, and record what became of it."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,7 +28,7 @@ _MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError, Overf
 
 
 def read_batches(found: Iterable[Found], formats: Sequence[Format], keeps_stamps: bool) -> Iterator[Batch]:
-    """Never raises for a bad file: its source says what is wrong, and none of its rows is in the batch."""
+    """A bad file raises no error. Its source says what is wrong, and none of its rows is in the batch."""
     builder, size = BatchBuilder(), 0
     for item in found:
         if isinstance(item, File):
@@ -126,7 +126,7 @@ def _account_for(cause: Exception, source: Source, file: File) -> None:
         source.fail("it does not fit in the memory that is free. Split it.")
     else:
         reason = f"the field {cause} is missing" if isinstance(cause, KeyError) else str(cause)
-        advice = "Mend it, or name its format with `format`"
+        advice = "Correct it, or name its format with `format`"
         source.fail(f"{place}it is not laid out as {source.format or 'a log'} ({reason}). {advice}.")
 
 

@@ -1,4 +1,4 @@
-"""The account of each file: whether it was read or why not, and what the user should know about it."""
+"""Record whether each file was read, the reason if it was not, and what the user should know about it."""
 
 import re
 from collections import Counter
@@ -103,13 +103,13 @@ def warn_once(sources: pa.Table) -> None:
     """One warning for everything that was left out, counted once, redacted or doubted."""
     rows = sources.select(["path", "warning", "status"]).drop_null().to_pylist()
     if doubts := [(row["path"], row["warning"]) for row in rows if not row["status"].endswith("earlier")]:
-        heading = f"Check {len(doubts):,} of the {len(sources):,} files; `sources` lists them all."
-        heading = "Check this source." if len(sources) == 1 else heading
+        heading = f"There are warnings about {len(doubts):,} of the {len(sources):,} files. `sources` lists them all."
+        heading = "There is a warning about this source." if len(sources) == 1 else heading
         warn(f"{heading}\n{_grouped(doubts)}")
 
 
 def _grouped(remarks: list[tuple[str, str]]) -> str:
-    """A line for each kind of remark, from the first file that it is about. Their figures may differ."""
+    """Write one line for each kind of remark, naming its first file. Remarks that differ in numbers are one kind."""
     kinds = [re.sub(r"\d[\d,]*", "", text) for _, text in remarks]
     first = dict(zip(reversed(kinds), reversed(remarks), strict=True))
     shown, lines = Counter(kinds).most_common(_MOST_SHOWN), []

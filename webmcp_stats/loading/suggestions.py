@@ -131,8 +131,8 @@ class Suggestion:
         return {name: theirs for name, theirs in sources.items() if name in TABLES["runs"]}
 
     def _values(self, column: str) -> list[Any] | None:
-        field = self._sources.get(column, "")
-        return self.fields.get(field) or self._outer.get(field)
+        field = self._sources.get(column)
+        return None if field is None else self.fields.get(field) or self._outer.get(field)
 
     def _copied_rows(self, fields: dict[str, list[Any]], can_choose_files: bool) -> set[int]:
         """The records that repeat those of another file, in the files that mostly do. Only varied numbers show it."""
@@ -392,6 +392,7 @@ class Suggestion:
                 is_a_folder = not is_key and self._template[int(factor.name.split()[2]) + 1] == "/"
                 is_a_suite = is_a_folder and "suite" not in {*self._names.values(), *self._sources}
                 self._names[factor.name] = "suite" if is_a_suite else next(x for x in spare if x not in self.fields)
+                self._known[self._names[factor.name]] = factor.codes
 
     def _groups_tasks(self, factor: Factor) -> bool:
         tasks = self._known.get("task")
@@ -406,7 +407,7 @@ class Suggestion:
         ids = self._values("run_id")
         for name, values in self.fields.items():
             if type(values[0]) is int and values[0] in (0, 1) and (factor := factor_of(name, values)):
-                is_whole = set(map(type, values)) == {int}
+                is_whole = all(type(value) is int and 0 <= value <= len(values) for value in values)
                 starts = counter_starts(pa.array(values)) if is_whole and factor.size < 100_000 else None
                 shares_ids = ids is not None and starts is not None and len(set(map(as_text, ids))) == len(starts) > 1
                 if starts is not None and (STEP_NAME.fullmatch(name) or (shares_ids and not factor.suggests_repeats)):
@@ -425,7 +426,7 @@ class Suggestion:
         elif (graded := self._runs_with_several_grades()) is not None:
             self._tell_rows_apart(graded)
         elif (ids := self._values("run_id")) or "repeat" in self._known:
-            run = combined([self._groups(*_ROLES, "repeat"), *([codes_of(ids)] if ids else [])], self._rows)
+            run = combined([self._groups(*_ROLES, "suite", "repeat"), *([codes_of(ids)] if ids else [])], self._rows)
             batches = len(set(zip(self._file_of_row, self._groups("condition").tolist(), strict=True)))
             is_batch = ids and "repeat" not in self._known and len(set(map(as_text, ids))) <= batches < self._rows
             if run.max() + 1 < self._rows and not is_batch:
