@@ -24,7 +24,7 @@ import pandas as pd
 
 import webmcp_stats as ws
 from benchmarks.timing import Row, best_time, measure
-from webmcp_stats.loading import example_folder
+from webmcp_stats.api.examples import example_folder
 
 Responses = Literal["no", "repeated", "unique"]
 

@@ -18,43 +18,43 @@ from webmcp_stats.registry import BUILT_IN, find_analysis
 if TYPE_CHECKING:
     from webmcp_stats import formats as formats
     from webmcp_stats import plot as plot
-    from webmcp_stats.analysis.compare import compare as compare
-    from webmcp_stats.analysis.overall import overall as overall
-    from webmcp_stats.analysis.pass_rates import pass_rates as pass_rates
-    from webmcp_stats.analysis.plan import plan as plan
-    from webmcp_stats.analysis.rank import rank as rank
-    from webmcp_stats.analysis.sensitivity import sensitivity as sensitivity
-    from webmcp_stats.analysis.summarize import summarize as summarize
+    from webmcp_stats.analyses.audit import audit as audit
+    from webmcp_stats.analyses.catalog import catalog as catalog
+    from webmcp_stats.analyses.catalog_diff import catalog_diff as catalog_diff
+    from webmcp_stats.analyses.channels import channels as channels
+    from webmcp_stats.analyses.comparisons.compare import compare as compare
+    from webmcp_stats.analyses.comparisons.overall import overall as overall
+    from webmcp_stats.analyses.comparisons.sensitivity import sensitivity as sensitivity
+    from webmcp_stats.analyses.context_growth import context_growth as context_growth
+    from webmcp_stats.analyses.linting.lint import lint as lint
+    from webmcp_stats.analyses.pass_rates import pass_rates as pass_rates
+    from webmcp_stats.analyses.plan import plan as plan
+    from webmcp_stats.analyses.rank import rank as rank
+    from webmcp_stats.analyses.regrade import regrade as regrade
+    from webmcp_stats.analyses.sequences import sequences as sequences
+    from webmcp_stats.analyses.summarize import summarize as summarize
+    from webmcp_stats.analyses.token_parts.breakdown import breakdown as breakdown
+    from webmcp_stats.analyses.token_parts.explain import explain as explain
+    from webmcp_stats.analyses.tool_use import tool_use as tool_use
+    from webmcp_stats.api.dataset import Dataset as Dataset
+    from webmcp_stats.api.examples import example as example
+    from webmcp_stats.api.loaders import ingest as ingest
+    from webmcp_stats.api.loaders import load as load
+    from webmcp_stats.api.loaders import survey as survey
     from webmcp_stats.capturing.live_capture import capture as capture
-    from webmcp_stats.dataset import Dataset as Dataset
-    from webmcp_stats.loading import example as example
-    from webmcp_stats.loading import ingest as ingest
-    from webmcp_stats.loading import load as load
-    from webmcp_stats.loading import survey as survey
     from webmcp_stats.render.table import table as table
     from webmcp_stats.study.run import run as run
     from webmcp_stats.study.study import Study as Study
-    from webmcp_stats.surface.audit import audit as audit
-    from webmcp_stats.surface.breakdown import breakdown as breakdown
-    from webmcp_stats.surface.catalog import catalog as catalog
-    from webmcp_stats.surface.catalog_diff import catalog_diff as catalog_diff
-    from webmcp_stats.surface.channels import channels as channels
-    from webmcp_stats.surface.context_growth import context_growth as context_growth
-    from webmcp_stats.surface.explain import explain as explain
-    from webmcp_stats.surface.lint import lint as lint
-    from webmcp_stats.surface.regrade import regrade as regrade
-    from webmcp_stats.surface.sequences import sequences as sequences
-    from webmcp_stats.surface.tool_use import tool_use as tool_use
 
 __version__ = "0.3.0"
 
 # Names load on first use, so that importing the package, and --help, cost nothing.
 _MODULES = {
-    "Dataset": "dataset",
-    "load": "loading",
-    "ingest": "loading",
-    "survey": "loading",
-    "example": "loading",
+    "Dataset": "api.dataset",
+    "load": "api.loaders",
+    "ingest": "api.loaders",
+    "survey": "api.loaders",
+    "example": "api.examples",
     "capture": "capturing.live_capture",
     "table": "render.table",
     "Study": "study.study",

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO, TypeVar
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 
 def message_stream() -> TextIO:
@@ -12,7 +12,7 @@ def message_stream() -> TextIO:
     return sys.stdout if _is_in_notebook() else sys.stderr
 
 
-def progress(items: Iterable[Item], what: str, *, unit: str, total: int | None = None) -> Iterable[Item]:
+def progress(items: Iterable[_Item], what: str, *, unit: str, total: int | None = None) -> Iterable[_Item]:
     """Pass the items through. In a terminal or a notebook, show a progress bar after the first second."""
     if not _is_in_notebook() and not (sys.stderr is not None and sys.stderr.isatty()):
         return items

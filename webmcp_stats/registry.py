@@ -18,26 +18,26 @@ ENTRY_POINT_GROUP = "webmcp_stats.analyses"
 
 # Each analysis, and the module that holds its function and its ``ANALYSIS`` declaration.
 STATISTICS = {
-    "summarize": "webmcp_stats.analysis.summarize",
-    "compare": "webmcp_stats.analysis.compare",
-    "overall": "webmcp_stats.analysis.overall",
-    "rank": "webmcp_stats.analysis.rank",
-    "pass_rates": "webmcp_stats.analysis.pass_rates",
-    "sensitivity": "webmcp_stats.analysis.sensitivity",
-    "plan": "webmcp_stats.analysis.plan",
+    "summarize": "webmcp_stats.analyses.summarize",
+    "compare": "webmcp_stats.analyses.comparisons.compare",
+    "overall": "webmcp_stats.analyses.comparisons.overall",
+    "rank": "webmcp_stats.analyses.rank",
+    "pass_rates": "webmcp_stats.analyses.pass_rates",
+    "sensitivity": "webmcp_stats.analyses.comparisons.sensitivity",
+    "plan": "webmcp_stats.analyses.plan",
 }
 AUDITS = {
-    "breakdown": "webmcp_stats.surface.breakdown",
-    "explain": "webmcp_stats.surface.explain",
-    "context_growth": "webmcp_stats.surface.context_growth",
-    "audit": "webmcp_stats.surface.audit",
-    "tool_use": "webmcp_stats.surface.tool_use",
-    "sequences": "webmcp_stats.surface.sequences",
-    "regrade": "webmcp_stats.surface.regrade",
-    "lint": "webmcp_stats.surface.lint",
-    "catalog": "webmcp_stats.surface.catalog",
-    "catalog_diff": "webmcp_stats.surface.catalog_diff",
-    "channels": "webmcp_stats.surface.channels",
+    "breakdown": "webmcp_stats.analyses.token_parts.breakdown",
+    "explain": "webmcp_stats.analyses.token_parts.explain",
+    "context_growth": "webmcp_stats.analyses.context_growth",
+    "audit": "webmcp_stats.analyses.audit",
+    "tool_use": "webmcp_stats.analyses.tool_use",
+    "sequences": "webmcp_stats.analyses.sequences",
+    "regrade": "webmcp_stats.analyses.regrade",
+    "lint": "webmcp_stats.analyses.linting.lint",
+    "catalog": "webmcp_stats.analyses.catalog",
+    "catalog_diff": "webmcp_stats.analyses.catalog_diff",
+    "channels": "webmcp_stats.analyses.channels",
 }
 BUILT_IN = STATISTICS | AUDITS
 

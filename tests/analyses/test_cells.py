@@ -10,7 +10,7 @@ from matplotlib.text import Text
 from samples import arms, compare_one, compared, summarize_one, tasks
 
 import webmcp_stats as ws
-from webmcp_stats.analysis.shared.row_runs import excluded_runs
+from webmcp_stats.results.row_runs import excluded_runs
 
 
 @pytest.fixture(scope="module")

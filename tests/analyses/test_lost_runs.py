@@ -6,7 +6,7 @@ import pytest
 from samples import compared, tasks
 
 import webmcp_stats as ws
-from webmcp_stats.render.declaration import declaration
+from webmcp_stats.results.declaration import declaration
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import webmcp_stats as ws
-from webmcp_stats.render.declaration import declaration
+from webmcp_stats.results.declaration import declaration
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.audit import tiktoken_offline
-from webmcp_stats.dataset.tokenizer import count_tokens
+from webmcp_stats.tokens.tokenizer import count_tokens
 
 PIECES = [*" \n\r\t/'sSTaZ019.,{}\"\0é漢ǅ\u0301\u00a0😀\ud83d", "'ll", "   ", " the", "<|endoftext|>", "<|think|>"]
 

@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import webmcp_stats as ws
-from webmcp_stats.plot._shared.palette import arm_colors
+from webmcp_stats.plot._drawing.palette import arm_colors
 
 SHARED = ["labels", "title", "colors", "scale", "narrow", "ax", "figure"]
 ONE_PANEL = ["comparison of many arms", "means", "tasks", "ranking", "pass_k", "pareto", "payloads"]

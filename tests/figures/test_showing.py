@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from nbclient import NotebookClient
 
 import webmcp_stats as ws
-from webmcp_stats.plot._shared.chart import offscreen
+from webmcp_stats.plot._drawing.chart import offscreen
 
 SET_UP = "import webmcp_stats as ws; rates = ws.pass_rates(ws.example('windtunnel'))"
 # Each cell, with the images and the captions that it must show.

@@ -5,7 +5,7 @@ import pytest
 from formats.logs import study_record, values
 
 import webmcp_stats as ws
-from webmcp_stats.loading import example_folder
+from webmcp_stats.api.examples import example_folder
 
 
 def test_a_record_fills_runs_calls_and_tools(write, tmp_path):

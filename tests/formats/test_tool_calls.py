@@ -1,7 +1,7 @@
 import pytest
 
-from webmcp_stats.formats.responses import reports_error
-from webmcp_stats.formats.tool_rows import calls_in_conversation
+from webmcp_stats.loading.logs.tool_rows import calls_in_conversation
+from webmcp_stats.parsing.response_values import reports_error
 
 
 @pytest.mark.parametrize(

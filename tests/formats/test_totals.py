@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import webmcp_stats as ws
 from webmcp_stats.formats import Format, Run
-from webmcp_stats.formats.fields import flattened
-from webmcp_stats.formats.provider_usage import usage_fields
+from webmcp_stats.parsing.record_fields import flattened
+from webmcp_stats.tokens.provider_usage import usage_fields
 
 COUNTS = ("tokens", "input_tokens", "output_tokens", "cache_read_tokens", "reasoning_tokens")
 # Each is a call with 1,000 tokens of input, 400 of them cached, and 50 of output, 30 of them reasoning.

@@ -166,7 +166,7 @@ def test_a_users_own_speed_is_no_billing_mode(load):
 
 def test_plain_names_do_not_import_genai_prices():
     code = (
-        "import sys; from webmcp_stats.formats.provider_usage import usage_fields as fields;"
+        "import sys; from webmcp_stats.tokens.provider_usage import usage_fields as fields;"
         "fields(['prompt_tokens', 'cache_read_tokens', 'max_tokens']); sys.exit('genai_prices' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -13,7 +13,7 @@ import pytest
 from formats.logs import assert_same, study_record, values, zipped
 
 import webmcp_stats as ws
-from webmcp_stats.formats import limits
+from webmcp_stats.parsing import limits
 
 MEMBERS = {
     "study-1.0/README.md": "# Study",

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import webmcp_stats as ws
-from webmcp_stats.loading import downloads, repositories
+from webmcp_stats.loading.finding import downloads
 
 OLD, NEW = b"task,tokens\na,900\nb,800\n", b"task,tokens\na,700\n"
 DOI = "10.5072/FK2/ABC"
@@ -44,7 +44,7 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(downloads, "DOI_RESOLVER", httpd.url)
         monkeypatch.setattr(downloads, "RETRY", downloads.RETRY.new(backoff_factor=0))
-        monkeypatch.setattr(repositories, "FIGSHARE_API", f"{httpd.url}/v2")
+        monkeypatch.setattr(downloads, "FIGSHARE_API", f"{httpd.url}/v2")
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
         httpd.shutdown()

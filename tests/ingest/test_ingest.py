@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import webmcp_stats as ws
 from webmcp_stats.cli import main
 from webmcp_stats.dataset import store as store_module
-from webmcp_stats.loading import assembly, reading, schedule
+from webmcp_stats.loading.assembling import assembly, reading, schedule
 
 
 @pytest.fixture

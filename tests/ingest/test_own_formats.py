@@ -8,7 +8,7 @@ from formats.logs import values
 from samples import ROOT
 
 import webmcp_stats as ws
-from webmcp_stats.formats import registry
+from webmcp_stats.formats import known_formats
 
 DOCUMENTED = re.search(
     r"```python\n(from webmcp_stats.formats .*?)```", (ROOT / "docs/formats.md").read_text("utf-8"), re.S
@@ -25,7 +25,7 @@ def shopbot(write, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "site")
     yield __import__("shopbot")
     del sys.modules["shopbot"]
-    registry._registered.cache_clear()
+    known_formats._registered.cache_clear()
 
 
 def assert_is_read(data):
@@ -47,7 +47,7 @@ def test_a_format_that_is_given_reads_the_files_that_it_recognises(shopbot, tmp_
 def test_an_entry_point_registers_a_format(shopbot, write, tmp_path):
     write("site/shopbot-1.dist-info/METADATA", "Name: shopbot\nVersion: 1\n")
     write("site/shopbot-1.dist-info/entry_points.txt", "[webmcp_stats.formats]\nshopbot = shopbot:Shopbot\n")
-    registry._registered.cache_clear()
+    known_formats._registered.cache_clear()
     assert_is_read(ws.load(tmp_path / "logs"))
     assert len(ws.load(tmp_path / "logs/old.log", format="shopbot").runs) == 2
 

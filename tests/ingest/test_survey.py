@@ -12,7 +12,7 @@ from formats.logs import lines, study_record
 
 import webmcp_stats as ws
 from webmcp_stats.cli import main
-from webmcp_stats.loading import record_kinds
+from webmcp_stats.loading.surveying import record_kinds
 
 LAYOUTS = Path(__file__).with_name("layouts")
 RUNS = [{"way": way, "case": case, "tokens": 100 + ord(case) * len(way)} for way in ("a", "bb") for case in "xyz"]

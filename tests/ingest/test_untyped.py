@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webmcp_stats.loading.untyped import UntypedRows
+from webmcp_stats.loading.assembling.batch import UntypedRows
 
 
 @settings(derandomize=True, deadline=None)

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import webmcp_stats as ws
-from webmcp_stats.formats.fields import flattened, flattened_columns
-from webmcp_stats.loading.ties import may_be_tied
+from webmcp_stats.loading.assembling.ties import may_be_tied
+from webmcp_stats.parsing.record_fields import flattened, flattened_columns
 
 RECORDS = [{"task": f"t{n}", "tokens": 100 + n, "note": "}{ é"} for n in range(4)]
 

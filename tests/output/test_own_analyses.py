@@ -13,7 +13,7 @@ from samples import ROOT
 
 import webmcp_stats as ws
 from webmcp_stats import registry
-from webmcp_stats.analysis import Field, analysis, per_cell
+from webmcp_stats.analyses import Field, analysis, per_cell
 from webmcp_stats.cli import main
 
 PAGE = (ROOT / "docs/extending.md").read_text("utf-8")

@@ -9,9 +9,9 @@ import pytest
 from samples import arms, compared
 
 import webmcp_stats as ws
-from webmcp_stats.render.declaration import declaration
-from webmcp_stats.render.fields import fields_of
-from webmcp_stats.render.results import by_of
+from webmcp_stats.results.declaration import declaration
+from webmcp_stats.results.metadata import by_of
+from webmcp_stats.results.shared_fields import fields_of
 
 
 def text(result, **options):

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from samples import AWKWARD_NAMES, compared, tasks
 
 import webmcp_stats as ws
-from webmcp_stats.render.numbers import p_value, percent, quantity
+from webmcp_stats.results.rounding import p_value, percent, quantity
 
 
 class Cells(HTMLParser):

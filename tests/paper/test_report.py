@@ -135,7 +135,7 @@ def test_a_large_report_stays_small_and_keeps_the_claimed_row(write_study):
 
 
 def test_a_page_over_its_limit_gives_up_pictures_and_breaks_no_link(write_study, monkeypatch):
-    monkeypatch.setattr("webmcp_stats.study.report.page.MOST_BYTES", 26_000)
+    monkeypatch.setattr("webmcp_stats.study.report.page.MOST_REPORT_BYTES", 26_000)
     out = built(write_study(RISE + '[figures.main]\ntable = "main"'))
     assert (out / "report.html").stat().st_size < 26_000 and "no room for this picture" in page_text(out)
     assert_links_lead_somewhere(out)

@@ -7,7 +7,7 @@ import pytest
 from samples import AWKWARD_NAMES, ROOT, tasks
 
 import webmcp_stats as ws
-from webmcp_stats.plot._shared.style import SMALL_TEXT
+from webmcp_stats.plot._drawing.style import SMALL_TEXT
 
 A4_HEIGHT = 842  # points
 A4_TEXT_WIDTH = 695  # pixels between the report's margins

@@ -4,8 +4,8 @@ from click.testing import CliRunner
 from samples import ROOT
 
 import webmcp_stats as ws
-from webmcp_stats.analysis.shared.runs import Runs
 from webmcp_stats.cli import main
+from webmcp_stats.results.runs import Runs
 
 CLAIM = '[claims.it]\ntext = "It is so"\ntable = "main"\n'
 FIRST = 'where = { task = "t0000" }\n'

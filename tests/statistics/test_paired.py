@@ -11,11 +11,11 @@ from samples import compare_pooled, compared, reference, tasks
 from scipy import optimize, stats
 
 import webmcp_stats as ws
-from webmcp_stats.analysis.shared.choices import Choices
-from webmcp_stats.analysis.shared.options import resampling
-from webmcp_stats.analysis.shared.pairing import select_arms
-from webmcp_stats.analysis.shared.runs import Runs
-from webmcp_stats.analysis.shared.task_values import task_values
+from webmcp_stats.analyses.comparisons.procedure import Choices
+from webmcp_stats.analyses.comparisons.task_values import task_values
+from webmcp_stats.results.option_checks import resampling
+from webmcp_stats.results.pairing import select_arms
+from webmcp_stats.results.runs import Runs
 from webmcp_stats.stats.units import Units
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import webmcp_stats as ws
 from webmcp_stats.cli import main
-from webmcp_stats.surface.shared import sizes
+from webmcp_stats.results import text_sizes
 
 STUDY_BUDGETS = {"get_post_markdown": 2000, "*": 600}
 
@@ -38,20 +38,20 @@ def test_awkward_text_counts_as_in_tiktoken(reference):
         " " * 999,
         "I'LL\r\n中文 👩‍👧",
     ]
-    assert sizes.text_sizes(texts).tolist() == [len(reference.encode_ordinary(text)) for text in texts]
+    assert text_sizes.text_sizes(texts).tolist() == [len(reference.encode_ordinary(text)) for text in texts]
 
 
 @given(st.lists(st.text(st.characters(max_codepoint=0x2FFF))))
 def test_any_text_counts_as_in_tiktoken(reference, texts):
     expected = [len(reference.encode_ordinary(text)) for text in texts]
-    assert sizes.text_sizes(pd.Series(texts, dtype="string[pyarrow]")).tolist() == expected
+    assert text_sizes.text_sizes(pd.Series(texts, dtype="string[pyarrow]")).tolist() == expected
 
 
 @pytest.mark.parametrize("dtype", [object, "string[pyarrow]", "string[python]", "category"])
 def test_each_distinct_text_is_counted_once(monkeypatch, dtype):
-    seen, count = [], sizes.count_tokens
-    monkeypatch.setattr(sizes, "count_tokens", lambda text: seen.append(text) or count(text))
-    found = sizes.text_sizes(pd.Series(["one", None, "one two", "one"], dtype=dtype))
+    seen, count = [], text_sizes.count_tokens
+    monkeypatch.setattr(text_sizes, "count_tokens", lambda text: seen.append(text) or count(text))
+    found = text_sizes.text_sizes(pd.Series(["one", None, "one two", "one"], dtype=dtype))
     np.testing.assert_array_equal(found, [1, np.nan, 2, 1])
     assert sorted(seen) == ["one", "one two"]
 

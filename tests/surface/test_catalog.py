@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import webmcp_stats as ws
-from webmcp_stats.dataset.tokenizer import count_tokens
+from webmcp_stats.tokens.tokenizer import count_tokens
 
 FIND = {"name": "find", "description": "Find thé.", "inputSchema": {"type": "object", "required": ["a", "b"]}}
 READ = {"name": "read", "description": "Read the whole of this page."}

@@ -5,7 +5,7 @@ from scipy import stats
 from surface.agents import Log, by_name
 
 import webmcp_stats as ws
-from webmcp_stats.render.declaration import declaration
+from webmcp_stats.results.declaration import declaration
 
 STEPS = [[("read", 300)], [("read", 300)]]
 

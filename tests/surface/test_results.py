@@ -8,7 +8,7 @@ import pytest
 from surface.agents import Log
 
 import webmcp_stats as ws
-from webmcp_stats.render.declaration import declaration
+from webmcp_stats.results.declaration import declaration
 
 BUDGETS = {"get_post_markdown": 2000, "*": 600}
 TOOLS = pd.DataFrame(

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from webmcp_stats.analysis.shared.columns import Names, as_list
+from webmcp_stats.api.dataset import Dataset
+from webmcp_stats.api.loaders import load
 from webmcp_stats.capturing.address import Address
 from webmcp_stats.capturing.call_plan import CallPlan, Inputs, read_inputs
 from webmcp_stats.capturing.json_file import write_json
-from webmcp_stats.dataset import Dataset
 from webmcp_stats.errors import DataError, OptionError, warn
 from webmcp_stats.formats.capture import FILE_NAME, FORMAT, VERSION
-from webmcp_stats.loading import load
+from webmcp_stats.results.inputs import Names, as_list
 
 
 def capture(

@@ -6,14 +6,14 @@ from typing import Any
 
 from playwright.async_api import Error as BrowserError
 
+from webmcp_stats.analyses.linting.paging import next_arguments, paging
 from webmcp_stats.capturing.address import Address
 from webmcp_stats.capturing.call_plan import Arguments, CallPlan
 from webmcp_stats.capturing.chromium import launched
 from webmcp_stats.capturing.tab import QUIET_S, Tab, Tabs, Tool
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.responses import content, reports_error
+from webmcp_stats.parsing.response_values import content, reports_error
 from webmcp_stats.progress import progress
-from webmcp_stats.surface.shared.paging import next_arguments, paging
 
 
 class CapturedPage:

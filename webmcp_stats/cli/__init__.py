@@ -11,7 +11,7 @@ import click
 
 from webmcp_stats import __version__
 from webmcp_stats.cli import browser, ingest, paper, trace
-from webmcp_stats.cli.analyses import analysis_command
+from webmcp_stats.cli.analysis_commands import analysis_command
 from webmcp_stats.cli.options import BAD_INPUT
 from webmcp_stats.errors import Error
 from webmcp_stats.registry import analysis_names, analysis_summary, is_analysis

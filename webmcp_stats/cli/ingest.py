@@ -62,7 +62,7 @@ def survey(sources: tuple[str, ...], output_format: str, kind: int | None) -> No
     The likeliest runs come first. Each kind ends with the source and the flags that read it, which every command
     that reads runs accepts. Check the suggested arms and tasks.
     """
-    from webmcp_stats.loading.survey_table import as_text_list
+    from webmcp_stats.loading.surveying.survey_table import as_text_list
 
     kinds = ws.survey(sources[0] if len(sources) == 1 and isinstance(_sources(sources), list) else _sources(sources))
     if kind and kind > len(kinds):

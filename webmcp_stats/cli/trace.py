@@ -8,7 +8,7 @@ import click
 from webmcp_stats.cli.options import reads_source
 
 if TYPE_CHECKING:
-    from webmcp_stats.dataset import Dataset
+    from webmcp_stats.api.dataset import Dataset
 
 _PAGE_START = (
     '<!doctype html>\n<meta charset="utf-8">\n<meta name="viewport" content="width=device-width">\n'

@@ -1,5 +1,1 @@
-"""A Dataset's tidy tables, their types, and their form on disk."""
-
-from webmcp_stats.dataset.dataset import Dataset
-
-__all__ = ["Dataset"]
+"""The tables of a Dataset: their types, the steps that prepare them, and their store on disk."""

@@ -40,7 +40,7 @@ class Removed:
         return pc.if_else(pc.is_null(keys["run_id"]), by_condition, is_among("run_id", self.run_ids))
 
 
-def key_columns(table: str) -> list[str]:
+def link_columns(table: str) -> list[str]:
     """The columns that tie a dependent table's rows to the runs."""
     return [name for name in ("run_id", "condition") if name in TABLES[table]]
 
@@ -48,7 +48,7 @@ def key_columns(table: str) -> list[str]:
 def _without(removed: Removed, table: str, rows: pa.Table) -> pa.Table:
     if not removed or table not in DEPENDENT_TABLES:
         return rows
-    return rows.filter(pc.invert(removed.covers(rows.select(key_columns(table)))))
+    return rows.filter(pc.invert(removed.covers(rows.select(link_columns(table)))))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Backing:
         if self.store is None or table in self.tables:
             rows = self.tables[table]
         else:
-            keys = key_columns(table) if self.removed else []
+            keys = link_columns(table) if self.removed else []
             rows = self.store.read(table, columns and list(dict.fromkeys(columns + keys)))
             rows = _without(self.removed, table, rows)
         return rows if columns is None else rows.select(columns)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webmcp_stats.dataset.backing import DEPENDENT_TABLES, Backing, Removed, key_columns
+from webmcp_stats.dataset.backing import DEPENDENT_TABLES, Backing, Removed, link_columns
 from webmcp_stats.dataset.conform import from_frame, to_frame
 from webmcp_stats.dataset.store import Store, writing
 from webmcp_stats.errors import DataError, check_choice
@@ -111,7 +111,7 @@ class Tables:
         if table in self._frames:
             return self._current_frame(table)[wanted]
         removed = self._removed() if table in DEPENDENT_TABLES else Removed()
-        keys = key_columns(table) if removed else []
+        keys = link_columns(table) if removed else []
         rows = self._backing.read(table, list(dict.fromkeys(wanted + keys)) or known[:1])
         return to_frame(Backing({table: rows}).without(removed).read(table))[wanted]
 
@@ -182,14 +182,14 @@ class Tables:
     def _current_frame(self, table: str) -> pd.DataFrame:
         """Return the user's DataFrame without the rows of removed runs. If it has none, this is the same object."""
         frame = self._frames[table]
-        if table not in DEPENDENT_TABLES or not set(key_columns(table)) & set(frame.columns):
+        if table not in DEPENDENT_TABLES or not set(link_columns(table)) & set(frame.columns):
             return frame
         removed, aside = self._removed(), self._set_aside.get(table, frame.head(0))
         if not removed and aside.empty:
             return frame
 
         def is_removed(rows: pd.DataFrame) -> Any:
-            keys = rows.reindex(columns=key_columns(table)).astype("string")
+            keys = rows.reindex(columns=link_columns(table)).astype("string")
             return removed.covers(pa.Table.from_pandas(keys, preserve_index=False)).to_numpy()
 
         if is_removed(frame).any() or not is_removed(aside).all():

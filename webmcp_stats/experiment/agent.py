@@ -16,8 +16,8 @@ from webmcp_stats.experiment.budget import Budget, BudgetExhausted
 from webmcp_stats.experiment.experiment_design import Design, TaskKeys, Trial, sent_name
 from webmcp_stats.experiment.providers import ModelCaller, ProviderError
 from webmcp_stats.experiment.tool_source import Toolbox, ToolSource
+from webmcp_stats.results.grading_rules import follows_rule
 from webmcp_stats.schema import Disruption
-from webmcp_stats.surface.shared.rules import follows_rule
 
 _MALFORMED_CALL_PROMPT = "Your tool call could not be parsed. Make the call again, with valid JSON arguments."
 _MOST_MALFORMED_CALLS_IN_A_ROW = 3

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from webmcp_stats.dataset.steps.rates import PARTS, PublishedPrices
 from webmcp_stats.errors import OptionError, warn
 from webmcp_stats.experiment.experiment_design import Design, Trial
 from webmcp_stats.experiment.log_folder import LogFolder, locked
 from webmcp_stats.progress import message_stream
+from webmcp_stats.tokens.prices import PARTS, PublishedPrices
 from webmcp_stats.wording import counted, listed
 
 _LONGEST_ERROR = 2000  # room for any message of a provider, but not for a whole HTML page

@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.fields import UniqueNames, count, mapping, objects, text_of
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Run
-from webmcp_stats.formats.provider_usage import billing_fields, provider_counts
-from webmcp_stats.formats.siblings import loaded_with, record_of
-from webmcp_stats.formats.token_counts import known_sum
-from webmcp_stats.formats.tool_rows import WaitingCalls, call_row, defined_tool, result_fields
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
+from webmcp_stats.loading.logs.siblings import loaded_with, record_of
+from webmcp_stats.loading.logs.tool_rows import WaitingCalls, call_row, defined_tool, result_fields
+from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, mapping, objects, text_of
+from webmcp_stats.tokens.provider_usage import billing_fields, provider_counts
+from webmcp_stats.tokens.token_counts import known_sum
 
 # Searching every file of a larger folder for references, once for each of its files, would take too long.
 _MOST_SEARCHED_FILES = 30

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.fields import count, mapping, objects
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Record, Row
-from webmcp_stats.formats.tool_rows import call_row, tool_row
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Row
+from webmcp_stats.loading.logs.tool_rows import call_row, tool_row
+from webmcp_stats.parsing.record_fields import Record, count, mapping, objects
 
 FILE_NAME, FORMAT, VERSION = "capture.json", "webmcp-stats-capture", 1
 _FAILED = {"ok": False, "more pages": False, "error": True, "threw": True, "timed out": True, "crashed": True}

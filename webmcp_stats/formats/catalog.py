@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from webmcp_stats.dataset.spelling import as_text
-from webmcp_stats.formats.fields import objects
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Row
-from webmcp_stats.formats.tool_rows import defined_tool
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Row
+from webmcp_stats.loading.logs.tool_rows import defined_tool
+from webmcp_stats.parsing.record_fields import Record, objects
 
 _CATALOG_FIELDS = {"tools", "url", "nextCursor", "_meta", "$schema", "name", "version", "description"}
 _RUN_FIELDS = ("task", "model", "tokens", "passed", "usage")

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from webmcp_stats.dataset.spelling import as_number, as_text, as_time
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.failures import disruption_of_finish
-from webmcp_stats.formats.fields import UniqueNames, error_text, mapping, parsed, seconds, text_of
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.json_text import as_utf8, numbered_lines, parse_json
-from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Run
-from webmcp_stats.formats.provider_usage import billing_fields, provider_counts, split_iterations, unread_fields
-from webmcp_stats.formats.siblings import loaded_with
-from webmcp_stats.formats.token_counts import complete_sum, known_sum
-from webmcp_stats.formats.tool_rows import WaitingCalls, error_in, requested_call, result_fields
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
+from webmcp_stats.loading.logs.failures import disruption_of_finish
+from webmcp_stats.loading.logs.siblings import loaded_with
+from webmcp_stats.loading.logs.tool_rows import WaitingCalls, error_in, requested_call, result_fields
+from webmcp_stats.parsing.json_text import as_utf8, numbered_lines, parse_json
+from webmcp_stats.parsing.record_fields import Record, UniqueNames, error_text, mapping, parsed, seconds, text_of
+from webmcp_stats.tokens.provider_usage import billing_fields, provider_counts, split_iterations, unread_fields
+from webmcp_stats.tokens.token_counts import complete_sum, known_sum
 
 _WORKING_FOLDERS = frozenset({"subagents", "tool-results"})
 _SESSION_MARKS = frozenset({"sessionId", "leafUuid", "messageId"})

@@ -7,8 +7,12 @@ from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.spelling import as_number
 from webmcp_stats.formats.atif import Trajectory
-from webmcp_stats.formats.failures import disruption_of_exception
-from webmcp_stats.formats.fields import (
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
+from webmcp_stats.loading.logs.failures import disruption_of_exception
+from webmcp_stats.loading.logs.siblings import digest_of, loaded_with, record_of
+from webmcp_stats.parsing.record_fields import (
+    Record,
     count,
     elapsed,
     error_text,
@@ -18,10 +22,7 @@ from webmcp_stats.formats.fields import (
     parsed,
     stated_accuracy,
 )
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Run
-from webmcp_stats.formats.siblings import digest_of, loaded_with, record_of
-from webmcp_stats.formats.token_counts import complete_sum
+from webmcp_stats.tokens.token_counts import complete_sum
 
 _WORKING_FOLDERS = frozenset({"agent", "verifier", "artifacts", "steps"})
 _SETTINGS = ("config.json", "lock.json")

@@ -6,8 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.failures import disruption_of_finish
-from webmcp_stats.formats.fields import (
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, Run
+from webmcp_stats.loading.files.zips import Zip
+from webmcp_stats.loading.logs.failures import disruption_of_finish
+from webmcp_stats.loading.logs.tool_rows import call_row, defined_tool
+from webmcp_stats.parsing.json_text import parse_json
+from webmcp_stats.parsing.record_fields import (
+    Record,
     UniqueNames,
     count,
     error_text,
@@ -17,16 +23,11 @@ from webmcp_stats.formats.fields import (
     stated_accuracy,
     text_of,
 )
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.json_text import parse_json
-from webmcp_stats.formats.protocol import Format, Item, Note, Record, Run
-from webmcp_stats.formats.provider_usage import billing_fields
-from webmcp_stats.formats.responses import reports_error
-from webmcp_stats.formats.token_counts import TOKEN_COLUMNS, known_sum
-from webmcp_stats.formats.tool_rows import call_row, defined_tool
-from webmcp_stats.formats.zips import Zip
+from webmcp_stats.parsing.response_values import reports_error
 from webmcp_stats.progress import progress
 from webmcp_stats.schema import Disruption
+from webmcp_stats.tokens.provider_usage import billing_fields
+from webmcp_stats.tokens.token_counts import TOKEN_COLUMNS, known_sum
 from webmcp_stats.wording import counted
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}

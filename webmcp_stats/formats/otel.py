@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.failures import disruption_of_exception, disruption_of_finish
-from webmcp_stats.formats.fields import UniqueNames, count, error_text, mapping, objects
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, Note, Record, Run
-from webmcp_stats.formats.provider_usage import billing_fields, may_be_unread_count, unread_column
-from webmcp_stats.formats.responses import parsed, reports_error
-from webmcp_stats.formats.tool_rows import call_row, defined_tool, error_in, requested_call
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, Run
+from webmcp_stats.loading.logs.failures import disruption_of_exception, disruption_of_finish
+from webmcp_stats.loading.logs.tool_rows import call_row, defined_tool, error_in, requested_call
+from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, error_text, mapping, objects
+from webmcp_stats.parsing.response_values import parsed, reports_error
 from webmcp_stats.schema import Disruption
+from webmcp_stats.tokens.provider_usage import billing_fields, may_be_unread_count, unread_column
 
 _LABELS = ("condition", "suite", "task", "repeat", "passed", "score")  # read from attributes of these very names
 _YEAR_2001_NS = 10**18

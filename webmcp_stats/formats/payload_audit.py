@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from webmcp_stats.formats.fields import objects
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, Note, Record, Row
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, Row
+from webmcp_stats.parsing.record_fields import Record, objects
 
 _PAGE = re.compile(r",?\s*\bpage (\d+)")
 _BY_POST = "_full_by_post"

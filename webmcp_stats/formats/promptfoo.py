@@ -6,9 +6,14 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from webmcp_stats.dataset.spelling import as_text
-from webmcp_stats.formats.credentials import is_secret_name
-from webmcp_stats.formats.failures import disruption_of_finish
-from webmcp_stats.formats.fields import (
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Run
+from webmcp_stats.loading.logs.credentials import is_secret_name
+from webmcp_stats.loading.logs.failures import disruption_of_finish
+from webmcp_stats.loading.logs.task_names import TaskContent, short_label, task_names
+from webmcp_stats.loading.logs.tool_rows import call_row, requested_call, result_fields
+from webmcp_stats.parsing.record_fields import (
+    Record,
     UniqueNames,
     count,
     error_text,
@@ -17,11 +22,7 @@ from webmcp_stats.formats.fields import (
     seconds,
     stated_accuracy,
 )
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Record, Run
-from webmcp_stats.formats.responses import parsed
-from webmcp_stats.formats.task_names import TaskContent, short_label, task_names
-from webmcp_stats.formats.tool_rows import call_row, requested_call, result_fields
+from webmcp_stats.parsing.response_values import parsed
 from webmcp_stats.schema import Disruption
 
 _ERROR = 2  # the one failureReason that is not an ordinary failure

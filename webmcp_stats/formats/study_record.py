@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.fields import flattened, mapping, objects, seconds
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Record, Run
-from webmcp_stats.formats.tool_rows import error_in
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Run
+from webmcp_stats.loading.logs.tool_rows import error_in
+from webmcp_stats.parsing.record_fields import Record, flattened, mapping, objects, seconds
 
 _FIELDS = {
     "repeat": "iteration",

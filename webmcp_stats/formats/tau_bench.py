@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from webmcp_stats.dataset.spelling import as_number
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.fields import count, error_text, mapping, objects, parsed
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, Note, NotRuns, Record, Run
-from webmcp_stats.formats.provider_usage import provider_counts
-from webmcp_stats.formats.siblings import loaded_with, record_of
-from webmcp_stats.formats.tool_rows import call_row
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
+from webmcp_stats.loading.logs.siblings import loaded_with, record_of
+from webmcp_stats.loading.logs.tool_rows import call_row
+from webmcp_stats.parsing.record_fields import Record, count, error_text, mapping, objects, parsed
 from webmcp_stats.schema import Disruption
+from webmcp_stats.tokens.provider_usage import provider_counts
 
 _OUTCOME = {"task_id", "trial", "reward"}
 _SIMULATION = {"task_id", "termination_reason", "start_time", "id"}

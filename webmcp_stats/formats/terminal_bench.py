@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from webmcp_stats.formats.fields import count, elapsed, objects, stated_accuracy
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, NotRuns, Record, Run
-from webmcp_stats.formats.siblings import digest_of, record_of
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, NotRuns, Run
+from webmcp_stats.loading.logs.siblings import digest_of, record_of
+from webmcp_stats.parsing.record_fields import Record, count, elapsed, objects, stated_accuracy
 from webmcp_stats.schema import Disruption
 
 _METADATA = "run_metadata.json"

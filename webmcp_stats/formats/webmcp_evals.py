@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.fields import UniqueNames, count, mapping, objects, stated_accuracy
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Item, Note, Record, Run
-from webmcp_stats.formats.task_names import TaskContent, task_names
-from webmcp_stats.formats.tool_rows import WaitingCalls, call_row, error_in, tool_row
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Item, Note, Run
+from webmcp_stats.loading.logs.task_names import TaskContent, task_names
+from webmcp_stats.loading.logs.tool_rows import WaitingCalls, call_row, error_in, tool_row
+from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, mapping, objects, stated_accuracy
 
 
 class WebmcpEvals(Format):

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from webmcp_stats.dataset.spelling import as_number, as_verdict
 from webmcp_stats.errors import DataError
-from webmcp_stats.formats.fields import count, flattened, mapping, objects, parsed
-from webmcp_stats.formats.file import File
-from webmcp_stats.formats.protocol import Format, Record, Run
-from webmcp_stats.formats.provider_usage import provider_counts
-from webmcp_stats.formats.tool_rows import call_row, error_in
+from webmcp_stats.loading.files.file import File
+from webmcp_stats.loading.files.protocol import Format, Run
+from webmcp_stats.loading.logs.tool_rows import call_row, error_in
+from webmcp_stats.parsing.record_fields import Record, count, flattened, mapping, objects, parsed
+from webmcp_stats.tokens.provider_usage import provider_counts
 
 _FIELDS = {
     "run_id": "run_id",

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.patches import Patch
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.bars import bar_rows, known, scale_bars
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Legend, Page
-from webmcp_stats.plot._shared.palette import Colors, Palette
-from webmcp_stats.plot._shared.parts import OTHER_TOOLS, estimate_remark, parts_table
-from webmcp_stats.plot._shared.reading import first_rows, read_cells
-from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.scales import linear_only
-from webmcp_stats.plot._shared.style import GREY, Style
-from webmcp_stats.render.numbers import Labels, label, quantity
-from webmcp_stats.render.results import key_columns, number_rows
+from webmcp_stats.plot._drawing.bars import bar_rows, known, scale_bars
+from webmcp_stats.plot._drawing.canvas import Legend, Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.palette import Colors, Palette
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import first_rows, read_cells
+from webmcp_stats.plot._drawing.rows import TextColumn
+from webmcp_stats.plot._drawing.scales import linear_only
+from webmcp_stats.plot._drawing.style import GREY, Style
+from webmcp_stats.plot._drawing.token_parts import OTHER_TOOLS, estimate_remark, parts_table
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns, number_rows
+from webmcp_stats.results.rounding import Labels, label, quantity
 
 _FIXED_COLORS = {"prompt": "#4a6583", "output": "#7a5230", "other": "#c4c4c4", OTHER_TOOLS: "#e8d8b0"}
 _TOOL_COLORS = ("#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#882255", "#999933")

@@ -6,22 +6,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.lines import Line2D
 
-from webmcp_stats.analysis.shared.cells import find_cells
-from webmcp_stats.analysis.shared.columns import Data, numbers, resolve_by
-from webmcp_stats.analysis.shared.row_runs import calls_of, find_rows
-from webmcp_stats.plot._shared.audits import AUDIT_COLUMNS, audit_rows, draw_budgets
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Legend, Page
-from webmcp_stats.plot._shared.palette import tint
-from webmcp_stats.plot._shared.reading import one_value, read_result
-from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.scales import finite, fit_axis
-from webmcp_stats.plot._shared.style import ALERT, ESTIMATE_TICK, GREY, INK, RULE, Style
-from webmcp_stats.render.fields import UNITS
-from webmcp_stats.render.numbers import MISSING, quantity
-from webmcp_stats.render.results import key_columns
-from webmcp_stats.surface.shared.responses import response_sizes, responses
+from webmcp_stats.plot._drawing.audits import AUDIT_COLUMNS, audit_rows, draw_budgets
+from webmcp_stats.plot._drawing.canvas import Legend, Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.palette import tint
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import one_value, read_result
+from webmcp_stats.plot._drawing.rows import TextColumn
+from webmcp_stats.plot._drawing.scales import finite, fit_axis
+from webmcp_stats.plot._drawing.style import ALERT, ESTIMATE_TICK, GREY, INK, RULE, Style
+from webmcp_stats.results.cells import find_cells
+from webmcp_stats.results.inputs import Data, numbers, resolve_by
+from webmcp_stats.results.metadata import key_columns
+from webmcp_stats.results.rounding import MISSING, quantity
+from webmcp_stats.results.row_runs import calls_of, find_rows
+from webmcp_stats.results.shared_fields import UNITS
+from webmcp_stats.results.tool_responses import response_sizes, responses
 
 _LARGEST: Style = {"marker": "D", "markerfacecolor": "none", "color": INK, "markersize": 5.5, "linestyle": ""}
 _OVER: Style = {"color": tint(ALERT, 0.2), "linewidth": 0}

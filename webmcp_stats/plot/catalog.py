@@ -5,16 +5,16 @@ from typing import Unpack
 import pandas as pd
 from matplotlib.patches import Patch
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.bars import BAR_HEIGHT, bar_rows, bar_style, known, scale_bars
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page
-from webmcp_stats.plot._shared.reading import first_rows, read_cells
-from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.style import GREY, Style
-from webmcp_stats.render.numbers import percent, quantity
-from webmcp_stats.render.results import key_columns, number_rows
+from webmcp_stats.plot._drawing.bars import BAR_HEIGHT, bar_rows, bar_style, known, scale_bars
+from webmcp_stats.plot._drawing.canvas import Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import first_rows, read_cells
+from webmcp_stats.plot._drawing.rows import TextColumn
+from webmcp_stats.plot._drawing.style import GREY, Style
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns, number_rows
+from webmcp_stats.results.rounding import percent, quantity
 
 _TOTALS = ("page_tokens", "full_tokens", "saved_tokens", "saved_share")
 _SAVED: Style = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.6, "linestyle": ":"}

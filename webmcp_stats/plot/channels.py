@@ -4,15 +4,15 @@ from typing import Unpack
 
 import pandas as pd
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.bars import BAR_HEIGHT, bar_rows, bar_style, known, scale_bars
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page
-from webmcp_stats.plot._shared.reading import read_result
-from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.render.numbers import quantity
-from webmcp_stats.render.results import key_columns, number_rows
+from webmcp_stats.plot._drawing.bars import BAR_HEIGHT, bar_rows, bar_style, known, scale_bars
+from webmcp_stats.plot._drawing.canvas import Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import read_result
+from webmcp_stats.plot._drawing.rows import TextColumn
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns, number_rows
+from webmcp_stats.results.rounding import quantity
 
 _COLUMNS = ("channel", "requests", "tokens", "tokens_ratio")
 _CHANNELS = {"html": "HTML", "text": "Visible text", "markdown": "Markdown", "tool": "Tool call"}

@@ -10,15 +10,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from webmcp_stats.analysis.shared.columns import Data, numbers
-from webmcp_stats.analysis.shared.fields import change_column, changes_from_zero
-from webmcp_stats.plot._shared.bars import known
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.dots import RUNS_CAPTION, draw_runs, failed_legend
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Legend, Page
-from webmcp_stats.plot._shared.palette import Palette, arm_handle
-from webmcp_stats.plot._shared.reading import (
+from webmcp_stats.plot._drawing.bars import known
+from webmcp_stats.plot._drawing.canvas import Legend, Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.dots import RUNS_CAPTION, draw_runs, failed_legend
+from webmcp_stats.plot._drawing.label_fitting import wrap
+from webmcp_stats.plot._drawing.palette import Palette, arm_handle
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import (
     MOST_SERIES,
     all_rates,
     comparison_names,
@@ -30,14 +29,23 @@ from webmcp_stats.plot._shared.reading import (
     statistic_name,
     with_ends,
 )
-from webmcp_stats.plot._shared.rows import Rows, TextColumn, draw_rows
-from webmcp_stats.plot._shared.scales import Scale, draw_intervals, finite, fit_axis, linear_ticks, scale_for, set_ticks
-from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
-from webmcp_stats.plot._shared.style import ESTIMATE_TICK, GREY, INK, Style
-from webmcp_stats.plot._shared.text import wrap
-from webmcp_stats.render.fields import CORRECTIONS, constant, signed_percent
-from webmcp_stats.render.numbers import Labels, compact, heading, label, level, p_value, points, quantity
-from webmcp_stats.render.results import at_alpha, cell_names, key_columns, kind_of, subject
+from webmcp_stats.plot._drawing.rows import Rows, TextColumn, draw_rows
+from webmcp_stats.plot._drawing.scales import (
+    Scale,
+    draw_intervals,
+    finite,
+    fit_axis,
+    linear_ticks,
+    scale_for,
+    set_ticks,
+)
+from webmcp_stats.plot._drawing.single_runs import runs_behind, with_runs
+from webmcp_stats.plot._drawing.style import ESTIMATE_TICK, GREY, INK, Style
+from webmcp_stats.results.estimate_fields import change_column, changes_from_zero
+from webmcp_stats.results.inputs import Data, numbers
+from webmcp_stats.results.metadata import at_alpha, cell_names, key_columns, kind_of, subject
+from webmcp_stats.results.rounding import Labels, heading, label, level, p_value, points, quantity, tick_label
+from webmcp_stats.results.shared_fields import CORRECTIONS, constant, signed_percent
 
 _ARMS = ("baseline", "treatment")
 _ARM_OFFSET = 0.245
@@ -235,7 +243,7 @@ def _percent_tick(change: float) -> str:
 
 
 def _points_tick(change: float) -> str:
-    return ("+" if change > 0 else "") + compact(100 * change)
+    return ("+" if change > 0 else "") + tick_label(100 * change)
 
 
 def _caption(result: pd.DataFrame, shows_runs: bool, labels: Labels) -> str:

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from webmcp_stats.analysis.shared.columns import Data, numbers
 from webmcp_stats.errors import OptionError
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.dots import RUNS_CAPTION, draw_runs, failed_legend
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import AXIS_ROOM, Page, label_grid
-from webmcp_stats.plot._shared.reading import Series, all_rates, one_value, read_cells
-from webmcp_stats.plot._shared.scales import finite, fit_axis, scale_for
-from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
-from webmcp_stats.plot._shared.style import GREY, LINE_HEIGHT, SMALL_TEXT, Style
-from webmcp_stats.plot._shared.text import most_lines, widest, wrap
-from webmcp_stats.render.numbers import heading, percent, quantity
-from webmcp_stats.render.results import key_columns, subject
+from webmcp_stats.plot._drawing.canvas import AXIS_ROOM, Page, label_grid
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.dots import RUNS_CAPTION, draw_runs, failed_legend
+from webmcp_stats.plot._drawing.label_fitting import most_lines, widest, wrap
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import Series, all_rates, one_value, read_cells
+from webmcp_stats.plot._drawing.scales import finite, fit_axis, scale_for
+from webmcp_stats.plot._drawing.single_runs import runs_behind, with_runs
+from webmcp_stats.plot._drawing.style import GREY, LINE_HEIGHT, SMALL_TEXT, Style
+from webmcp_stats.results.inputs import Data, numbers
+from webmcp_stats.results.metadata import key_columns, subject
+from webmcp_stats.results.rounding import heading, percent, quantity
 
 _PANEL_HEIGHT = 0.95
 

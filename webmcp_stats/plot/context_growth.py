@@ -5,15 +5,15 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.left_out import LeftOut
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page
-from webmcp_stats.plot._shared.reading import Series, read_cells
-from webmcp_stats.plot._shared.scales import finite, fit_axis
-from webmcp_stats.plot._shared.text import wrap
-from webmcp_stats.render.results import key_columns
+from webmcp_stats.plot._drawing.canvas import Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import wrap
+from webmcp_stats.plot._drawing.left_out import LeftOut
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import Series, read_cells
+from webmcp_stats.plot._drawing.scales import finite, fit_axis
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns
 
 _COLUMNS = ("turn", "n", "median_tokens", "q1", "q3", "mean_total")
 _MARKS_PER_LINE = 12

@@ -8,27 +8,27 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from webmcp_stats.analysis.shared.columns import Data
 from webmcp_stats.errors import OptionError, check_choice
-from webmcp_stats.plot._shared.arm_rows import ArmRows
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.left_out import LeftOut
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page, label_grid
-from webmcp_stats.plot._shared.palette import tint
-from webmcp_stats.plot._shared.reading import MOST_SERIES, Series, all_rates, one_value, read_result
-from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.scales import (
+from webmcp_stats.plot._drawing.arm_rows import ArmRows
+from webmcp_stats.plot._drawing.canvas import Page, label_grid
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import wrap
+from webmcp_stats.plot._drawing.left_out import LeftOut
+from webmcp_stats.plot._drawing.palette import tint
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import MOST_SERIES, Series, all_rates, one_value, read_result
+from webmcp_stats.plot._drawing.rows import TextColumn
+from webmcp_stats.plot._drawing.scales import (
     fit_axis,
     scale_for,
 )
-from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
-from webmcp_stats.plot._shared.text import wrap
-from webmcp_stats.render.numbers import (
+from webmcp_stats.plot._drawing.single_runs import runs_behind, with_runs
+from webmcp_stats.results.inputs import Data
+from webmcp_stats.results.metadata import key_columns, number_rows, subject
+from webmcp_stats.results.rounding import (
     heading,
     quantity,
 )
-from webmcp_stats.render.results import key_columns, number_rows, subject
 
 
 @plot_function

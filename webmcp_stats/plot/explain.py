@@ -11,13 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Legend, Page
-from webmcp_stats.plot._shared.palette import tint
-from webmcp_stats.plot._shared.parts import estimate_remark, parts_table
-from webmcp_stats.plot._shared.reading import (
+from webmcp_stats.plot._drawing.canvas import Legend, Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import most_lines, widest, wrap
+from webmcp_stats.plot._drawing.palette import tint
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import (
     comparison_names,
     first_rows,
     interval_levels,
@@ -25,11 +24,12 @@ from webmcp_stats.plot._shared.reading import (
     read_cells,
     with_ends,
 )
-from webmcp_stats.plot._shared.scales import Scale, finite, fit_axis, linear_only, linear_ticks, set_ticks
-from webmcp_stats.plot._shared.style import GREY, INK, LINE_HEIGHT, Style
-from webmcp_stats.plot._shared.text import most_lines, widest, wrap
-from webmcp_stats.render.numbers import compact, label, quantity
-from webmcp_stats.render.results import key_columns, number_rows, subject
+from webmcp_stats.plot._drawing.scales import Scale, finite, fit_axis, linear_only, linear_ticks, set_ticks
+from webmcp_stats.plot._drawing.style import GREY, INK, LINE_HEIGHT, Style
+from webmcp_stats.plot._drawing.token_parts import estimate_remark, parts_table
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns, number_rows, subject
+from webmcp_stats.results.rounding import label, quantity, tick_label
 
 _ARMS = ("baseline", "treatment")
 _ENDS = ("difference_low", "difference_high")
@@ -130,7 +130,7 @@ def _scale_steps(panel: Axes, reach: NDArray[np.float64], scale: Scale, text_sha
     fit_axis(panel.xaxis, reach, linear_only(scale, "A waterfall"), room=0.04)
     low, high = panel.get_xlim()
     panel.set_xlim(low, low + (high - low) / (1 - min(text_share, 0.7)))
-    set_ticks(panel.xaxis, partial(linear_ticks, bounds=(low, high)), compact)
+    set_ticks(panel.xaxis, partial(linear_ticks, bounds=(low, high)), tick_label)
 
 
 def _draw_steps(panel: Axes, starts: NDArray[np.float64], steps: NDArray[np.float64], inks: Sequence[str]) -> None:

@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from webmcp_stats.analysis.shared.columns import Data
-from webmcp_stats.plot._shared.arm_rows import ArmRows
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.dots import RUNS_CAPTION, draw_runs, failed_legend
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page
-from webmcp_stats.plot._shared.reading import (
+from webmcp_stats.plot._drawing.arm_rows import ArmRows
+from webmcp_stats.plot._drawing.canvas import Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.dots import RUNS_CAPTION, draw_runs, failed_legend
+from webmcp_stats.plot._drawing.label_fitting import wrap
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import (
     all_rates,
     interval_levels,
     interval_name,
@@ -21,13 +21,13 @@ from webmcp_stats.plot._shared.reading import (
     read_result,
     with_ends,
 )
-from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.scales import finite, fit_axis, scale_for
-from webmcp_stats.plot._shared.single_runs import runs_behind, with_runs
-from webmcp_stats.plot._shared.style import ESTIMATE_TICK
-from webmcp_stats.plot._shared.text import wrap
-from webmcp_stats.render.numbers import heading, percent, quantity
-from webmcp_stats.render.results import subject
+from webmcp_stats.plot._drawing.rows import TextColumn
+from webmcp_stats.plot._drawing.scales import finite, fit_axis, scale_for
+from webmcp_stats.plot._drawing.single_runs import runs_behind, with_runs
+from webmcp_stats.plot._drawing.style import ESTIMATE_TICK
+from webmcp_stats.results.inputs import Data
+from webmcp_stats.results.metadata import subject
+from webmcp_stats.results.rounding import heading, percent, quantity
 
 _INTERVAL_COLOR = "#c9c9c9"
 

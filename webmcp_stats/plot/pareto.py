@@ -7,21 +7,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.errors import OptionError, check_choice
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.left_out import LeftOut, telling_keys
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Legend, Page, check_count
-from webmcp_stats.plot._shared.palette import filled, tint
-from webmcp_stats.plot._shared.point_names import PointNames
-from webmcp_stats.plot._shared.reading import first_rows, interval_levels, interval_name, read_cells, with_ends
-from webmcp_stats.plot._shared.scales import Scale, finite, fit_axis
-from webmcp_stats.plot._shared.style import RULE
-from webmcp_stats.plot._shared.text import widest, wrap
-from webmcp_stats.render.fields import constant, fields_of
-from webmcp_stats.render.numbers import Labels, heading, percent, quantity
-from webmcp_stats.render.results import cell_names, key_columns, number_rows
+from webmcp_stats.plot._drawing.canvas import Legend, Page, check_count
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import widest, wrap
+from webmcp_stats.plot._drawing.left_out import LeftOut, telling_keys
+from webmcp_stats.plot._drawing.palette import filled, tint
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.point_names import PointNames
+from webmcp_stats.plot._drawing.result_reading import first_rows, interval_levels, interval_name, read_cells, with_ends
+from webmcp_stats.plot._drawing.scales import Scale, finite, fit_axis
+from webmcp_stats.plot._drawing.style import RULE
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import cell_names, key_columns, number_rows
+from webmcp_stats.results.rounding import Labels, heading, percent, quantity
+from webmcp_stats.results.shared_fields import constant, fields_of
 from webmcp_stats.wording import listed
 
 _SPENDING = {

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.lines import Line2D
 
-from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.errors import OptionError
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.left_out import LeftOut
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page, label_grid
-from webmcp_stats.plot._shared.palette import tint
-from webmcp_stats.plot._shared.reading import Series, interval_levels, interval_name, read_cells, with_ends
-from webmcp_stats.plot._shared.scales import finite, fit_axis
-from webmcp_stats.plot._shared.style import INK
-from webmcp_stats.render.results import key_columns
+from webmcp_stats.plot._drawing.canvas import Page, label_grid
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.left_out import LeftOut
+from webmcp_stats.plot._drawing.palette import tint
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import Series, interval_levels, interval_name, read_cells, with_ends
+from webmcp_stats.plot._drawing.scales import finite, fit_axis
+from webmcp_stats.plot._drawing.style import INK
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns
 
 _CURVES: dict[str, tuple[Literal["-", "--"], str]] = {
     "pass_at_k": ("-", "pass@k: any of k passes"),

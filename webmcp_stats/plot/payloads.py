@@ -5,18 +5,18 @@ from typing import Unpack
 import pandas as pd
 from matplotlib.patches import Patch
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.audits import AUDIT_COLUMNS, audit_rows, draw_budgets
-from webmcp_stats.plot._shared.bars import BAR_HEIGHT, bar_style, known, scale_bars
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page
-from webmcp_stats.plot._shared.reading import one_value, read_result
-from webmcp_stats.plot._shared.rows import TextColumn
-from webmcp_stats.plot._shared.style import ALERT, Style
-from webmcp_stats.render.fields import UNITS
-from webmcp_stats.render.numbers import percent, quantity
-from webmcp_stats.render.results import key_columns
+from webmcp_stats.plot._drawing.audits import AUDIT_COLUMNS, audit_rows, draw_budgets
+from webmcp_stats.plot._drawing.bars import BAR_HEIGHT, bar_style, known, scale_bars
+from webmcp_stats.plot._drawing.canvas import Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import one_value, read_result
+from webmcp_stats.plot._drawing.rows import TextColumn
+from webmcp_stats.plot._drawing.style import ALERT, Style
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns
+from webmcp_stats.results.rounding import percent, quantity
+from webmcp_stats.results.shared_fields import UNITS
 
 _OVER: Style = {"facecolor": "#fbd9c6", "edgecolor": ALERT, "linewidth": 0.6, "hatch": "////"}
 

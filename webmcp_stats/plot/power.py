@@ -7,18 +7,18 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.errors import OptionError
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import AXIS_ROOM, Legend, Page, label_grid
-from webmcp_stats.plot._shared.reading import Series, read_cells
-from webmcp_stats.plot._shared.scales import finite, fit_axis
-from webmcp_stats.plot._shared.style import GREY, SMALL_TEXT
-from webmcp_stats.plot._shared.text import wrap
-from webmcp_stats.render.fields import CORRECTIONS, constant, signed_percent
-from webmcp_stats.render.numbers import Labels, level, quantity
-from webmcp_stats.render.results import key_columns, subject
+from webmcp_stats.plot._drawing.canvas import AXIS_ROOM, Legend, Page, label_grid
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import wrap
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import Series, read_cells
+from webmcp_stats.plot._drawing.scales import finite, fit_axis
+from webmcp_stats.plot._drawing.style import GREY, SMALL_TEXT
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import key_columns, subject
+from webmcp_stats.results.rounding import Labels, level, quantity
+from webmcp_stats.results.shared_fields import CORRECTIONS, constant, signed_percent
 from webmcp_stats.wording import counted
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.lines import Line2D
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Legend, Page
-from webmcp_stats.plot._shared.palette import filled
-from webmcp_stats.plot._shared.reading import (
+from webmcp_stats.plot._drawing.canvas import Legend, Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import wrap
+from webmcp_stats.plot._drawing.palette import filled
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import (
     all_rates,
     interval_levels,
     interval_name,
@@ -20,12 +20,12 @@ from webmcp_stats.plot._shared.reading import (
     statistic_name,
     with_ends,
 )
-from webmcp_stats.plot._shared.rows import TextColumn, draw_rows
-from webmcp_stats.plot._shared.scales import draw_intervals, finite, fit_axis, scale_for
-from webmcp_stats.plot._shared.style import GREY, INK, Style
-from webmcp_stats.plot._shared.text import wrap
-from webmcp_stats.render.numbers import heading, percent, quantity
-from webmcp_stats.render.results import cell_names, key_columns, number_rows, subject
+from webmcp_stats.plot._drawing.rows import TextColumn, draw_rows
+from webmcp_stats.plot._drawing.scales import draw_intervals, finite, fit_axis, scale_for
+from webmcp_stats.plot._drawing.style import GREY, INK, Style
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import cell_names, key_columns, number_rows, subject
+from webmcp_stats.results.rounding import heading, percent, quantity
 
 
 @plot_function

@@ -6,17 +6,17 @@ from typing import Unpack
 import pandas as pd
 from matplotlib.patches import Patch, Rectangle
 
-from webmcp_stats.analysis.shared.columns import numbers
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import Page
-from webmcp_stats.plot._shared.reading import comparison_names, first_rows, read_cells
-from webmcp_stats.plot._shared.rows import draw_rows
-from webmcp_stats.plot._shared.style import ALERT, INK, Style
-from webmcp_stats.plot._shared.text import widest, width, wrap
-from webmcp_stats.render.fields import CORRECTIONS, constant
-from webmcp_stats.render.numbers import p_value
-from webmcp_stats.render.results import at_alpha, key_columns, number_rows, subject
+from webmcp_stats.plot._drawing.canvas import Page
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import widest, width, wrap
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.result_reading import comparison_names, first_rows, read_cells
+from webmcp_stats.plot._drawing.rows import draw_rows
+from webmcp_stats.plot._drawing.style import ALERT, INK, Style
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.metadata import at_alpha, key_columns, number_rows, subject
+from webmcp_stats.results.rounding import p_value
+from webmcp_stats.results.shared_fields import CORRECTIONS, constant
 
 _SIGNIFICANT = "#0b4f7c"
 _FLIPPED: Style = {"facecolor": "none", "edgecolor": ALERT, "linewidth": 1.4}

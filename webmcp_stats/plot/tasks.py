@@ -9,16 +9,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from webmcp_stats.analysis.shared.columns import Data, numbers
-from webmcp_stats.analysis.shared.row_runs import OTHER_DATA, calls_of, find_rows
-from webmcp_stats.analysis.shared.task_values import task_values
+from webmcp_stats.analyses.comparisons.task_values import task_values
 from webmcp_stats.errors import OptionError
-from webmcp_stats.plot._shared.chart import Drawing
-from webmcp_stats.plot._shared.left_out import LeftOut
-from webmcp_stats.plot._shared.options import Options, plot_function
-from webmcp_stats.plot._shared.page import AXIS_ROOM, Legend, Page, check_count, label_grid
-from webmcp_stats.plot._shared.point_names import PointNames
-from webmcp_stats.plot._shared.reading import (
+from webmcp_stats.plot._drawing.canvas import AXIS_ROOM, Legend, Page, check_count, label_grid
+from webmcp_stats.plot._drawing.chart import Drawing
+from webmcp_stats.plot._drawing.label_fitting import wrap
+from webmcp_stats.plot._drawing.left_out import LeftOut
+from webmcp_stats.plot._drawing.plot_options import Options, plot_function
+from webmcp_stats.plot._drawing.point_names import PointNames
+from webmcp_stats.plot._drawing.result_reading import (
     all_rates,
     comparison_names,
     first_rows,
@@ -26,12 +25,13 @@ from webmcp_stats.plot._shared.reading import (
     read_result,
     statistic_name,
 )
-from webmcp_stats.plot._shared.scales import fit_axis, scale_for
-from webmcp_stats.plot._shared.style import GREY, Style
-from webmcp_stats.plot._shared.text import wrap
-from webmcp_stats.render.fields import constant
-from webmcp_stats.render.numbers import heading, label
-from webmcp_stats.render.results import by_of, key_columns, number_rows, subject
+from webmcp_stats.plot._drawing.scales import fit_axis, scale_for
+from webmcp_stats.plot._drawing.style import GREY, Style
+from webmcp_stats.results.inputs import Data, numbers
+from webmcp_stats.results.metadata import by_of, key_columns, number_rows, subject
+from webmcp_stats.results.rounding import heading, label
+from webmcp_stats.results.row_runs import OTHER_DATA, calls_of, find_rows
+from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.wording import some_of
 
 _ARMS = ("baseline", "treatment")

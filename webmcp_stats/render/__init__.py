@@ -1,1 +1,1 @@
-"""Results for readers: what each analysis declares, and tables in every format."""
+"""Results as tables, in every output format."""

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.registry import is_analysis
-from webmcp_stats.render.declaration import Analysis, declaration
-from webmcp_stats.render.fields import MEANING
 from webmcp_stats.render.table import table
+from webmcp_stats.results.declaration import Analysis, declaration
+from webmcp_stats.results.shared_fields import MEANING
 
-Options = ParamSpec("Options")
+_Parameters = ParamSpec("_Parameters")
 
 _RECORDED_OPTIONS = ("confidence", "on", "alternative", "alpha", "margin")
 _DESCRIBING = ("analysis", "by", "statistic", "confidence")
@@ -56,7 +56,7 @@ def _shows_as_table(frame: pd.DataFrame) -> bool:
     return not is_text and all(is_analysis(str(name)) for name in frame["analysis"].unique())
 
 
-def declared(function: Callable[Options, pd.DataFrame]) -> Callable[Options, pd.DataFrame]:
+def declared(function: Callable[_Parameters, pd.DataFrame]) -> Callable[_Parameters, pd.DataFrame]:
     """Mark the function that a module's ``ANALYSIS`` describes.
 
     Its table gains the columns that say what it is, and the columns of the answer go first.
@@ -64,7 +64,7 @@ def declared(function: Callable[Options, pd.DataFrame]) -> Callable[Options, pd.
     signature = inspect.signature(function)
 
     @functools.wraps(function)
-    def analyse(*args: Options.args, **kwargs: Options.kwargs) -> pd.DataFrame:
+    def analyse(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> pd.DataFrame:
         result, analysis = function(*args, **kwargs), declaration(function.__name__)
         call = signature.bind(*args, **kwargs)
         call.apply_defaults()

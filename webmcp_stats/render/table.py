@@ -1,5 +1,6 @@
 """A result as a table for Jupyter, a terminal, Markdown, HTML, LaTeX, CSV or JSON."""
 
+import html
 import json
 import math
 import textwrap
@@ -12,12 +13,51 @@ import pandas as pd
 
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.render import escape
-from webmcp_stats.render.declaration import declarations_of
-from webmcp_stats.render.html_table import html_table
-from webmcp_stats.render.labels import check_labels
-from webmcp_stats.render.layout import Layout, lay_out
-from webmcp_stats.render.numbers import Labels
-from webmcp_stats.render.results import flat
+from webmcp_stats.render.table_layout import Layout, PrintedCell, PrintedColumn, lay_out
+from webmcp_stats.results.declaration import declarations_of
+from webmcp_stats.results.label_checks import check_labels
+from webmcp_stats.results.metadata import flat
+from webmcp_stats.results.rounding import Labels
+
+_WIDE_TABLE = 100  # characters
+_SHORT_TEXT = 20  # characters; longer text may wrap anywhere, so that it never pushes a number out of view
+
+
+def html_table(layout: Layout) -> str:
+    columns = layout.columns
+    head = "".join(f'<th scope="col" {_attributes(column)}>{html.escape(column.heading)}</th>' for column in columns)
+    rows = zip(*([_cell(cell, column) for cell in column.cells] for column in columns), strict=True)
+    body = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in rows)
+    notes = " ".join(
+        (f"<sup>{mark}</sup>&nbsp;" if mark else "") + html.escape(text) for mark, text in layout.footnotes
+    )
+    width = sum(2 + max(map(len, [column.heading, *map(str, column.cells)])) for column in columns)
+    size = ";font-size:0.85em" if width > _WIDE_TABLE else ""
+    # The last two class names keep a notebook from typesetting dollar signs as mathematics.
+    return (
+        '<div class="ws-table tex2jax_ignore mathjax_ignore">\n'
+        + (f'<p class="ws-caption">{html.escape(layout.caption)}</p>\n' if layout.caption else "")
+        + f'<div class="ws-scroll" style="overflow-x:auto"><table style="margin-left:0;table-layout:auto{size}">\n'
+        + f"<thead><tr>{head}</tr></thead>\n<tbody>\n{body}\n</tbody></table></div>\n"
+        + (f'<p class="ws-notes" style="font-size:0.85em;max-width:60em">{notes}</p>\n' if notes else "")
+        + "</div>\n"
+    )
+
+
+def _attributes(column: PrintedColumn, style: str = "") -> str:
+    return f'style="text-align:{"right" if column.is_numeric else "left"}{style}"'
+
+
+def _cell(cell: PrintedCell, column: PrintedColumn) -> str:
+    """A narrow cell breaks before its interval, and inside it only if that is not enough."""
+    if cell.interval:
+        parts = (f'<span style="display:inline-block">{html.escape(part)}</span>' for part in cell)
+        return f"<td {_attributes(column)}>{' '.join(parts)}</td>"
+    if column.is_numeric:
+        return f"<td {_attributes(column, ';white-space:nowrap')}>{html.escape(cell.value)}</td>"
+    wrapping = ";overflow-wrap:anywhere;min-width:7em" if len(cell.value) > _SHORT_TEXT else ""
+    return f"<td {_attributes(column, wrapping)}>{html.escape(cell.value)}</td>"
+
 
 _MOST_ROWS_IN_JUPYTER = 200
 _LATEX_ROWS_PER_PAGE = 40

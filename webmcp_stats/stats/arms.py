@@ -9,7 +9,7 @@ from webmcp_stats.stats.tasks import number_units
 from webmcp_stats.stats.units import Units
 
 
-class Labels(NamedTuple):
+class RunLabels(NamedTuple):
     """Where each run belongs. A `stratum` is a part of a task, such as its runs with one model.
 
     The `unit` is what counts as independent: the task, or its cluster. Tasks are numbered in the order of their units.
@@ -20,15 +20,15 @@ class Labels(NamedTuple):
     stratum: Ints
     unit: Ints
 
-    def only(self, rows: Bools | Ints) -> "Labels":
-        return Labels(*(each[rows] for each in self))
+    def only(self, rows: Bools | Ints) -> "RunLabels":
+        return RunLabels(*(each[rows] for each in self))
 
 
 class Arms(NamedTuple):
     """The runs of both arms. Each array has one entry per run."""
 
     values: Floats
-    labels: Labels
+    labels: RunLabels
     is_treated: Bools
     cells: int
 
@@ -72,12 +72,12 @@ class TaskValues(NamedTuple):
 
     runs: Samples
     strata: Ints
-    labels: Labels
-    stratum_labels: Labels
+    labels: RunLabels
+    stratum_labels: RunLabels
     units: Units
 
     @classmethod
-    def of(cls, values: Floats, labels: Labels, cells: int) -> "TaskValues":
+    def of(cls, values: Floats, labels: RunLabels, cells: int) -> "TaskValues":
         stratum, cell = number_units(labels.cell, combined(labels.task, labels.stratum))
         a_run_of_each = np.zeros(len(cell), np.intp)
         a_run_of_each[stratum] = np.arange(len(stratum))

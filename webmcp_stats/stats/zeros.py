@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webmcp_stats.stats.arms import Labels, combined
+from webmcp_stats.stats.arms import RunLabels, combined
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
 
@@ -24,7 +24,7 @@ class LogScale(NamedTuple):
     is_raised: Bools
 
     @classmethod
-    def of(cls, values: Floats, labels: Labels, arm: Ints, cells: int) -> "LogScale":
+    def of(cls, values: Floats, labels: RunLabels, arm: Ints, cells: int) -> "LogScale":
         """Raise each rare zero to the smallest positive value of its task and stratum, in any arm.
 
         The rule ignores the run's arm, so it cannot make identical arms differ. If the stratum has no positive value,

@@ -7,14 +7,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from webmcp_stats.analysis.shared.columns import numbers
 from webmcp_stats.dataset.selection import BOUNDS, satisfies
 from webmcp_stats.errors import OptionError, check_choice
-from webmcp_stats.render.fields import fields_of
-from webmcp_stats.render.numbers import label, quantity
+from webmcp_stats.results.inputs import numbers
+from webmcp_stats.results.rounding import label, quantity
+from webmcp_stats.results.shared_fields import fields_of
 from webmcp_stats.stats.samples import Bools, Floats
 from webmcp_stats.study.printed import Printed
-from webmcp_stats.study.rows import matches
+from webmcp_stats.study.result_rows import rows_matching
 
 _NO_ROWS = "no rows"
 _MOST_VALUES_LISTED = 4
@@ -74,7 +74,7 @@ class Claim:
 
     def check(self, result: pd.DataFrame, is_in_table: Bools) -> CheckedClaim:
         """`result` is the whole analysis, so that a cell that the table leaves out is still known to exist."""
-        is_selected = matches(result, self.where)
+        is_selected = rows_matching(result, self.where)
         outcome = self._evaluate(result, result[is_selected & is_in_table])
         return CheckedClaim(self, *outcome, np.flatnonzero(is_selected[is_in_table]).tolist())
 

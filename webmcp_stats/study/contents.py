@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from webmcp_stats.render.declaration import declaration
-from webmcp_stats.render.results import subject
 from webmcp_stats.render.table import Table
+from webmcp_stats.results.declaration import declaration
+from webmcp_stats.results.metadata import subject
 from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.figures import FigurePage
 from webmcp_stats.study.preparation import Prepared

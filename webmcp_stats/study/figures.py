@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from webmcp_stats.dataset import Dataset
+from webmcp_stats.api.dataset import Dataset
 from webmcp_stats.dataset.selection import as_values
-from webmcp_stats.render.numbers import Labels
 from webmcp_stats.render.table import table
+from webmcp_stats.results.rounding import Labels
 from webmcp_stats.study.previous_build import PreviousBuild
 from webmcp_stats.study.primary import primary_table
-from webmcp_stats.study.rows import in_order
+from webmcp_stats.study.result_rows import in_order
 from webmcp_stats.study.spec import Call, FigureKeys, Spec
 
 if TYPE_CHECKING:
-    from webmcp_stats.plot._shared.chart import Chart
+    from webmcp_stats.plot._drawing.chart import Chart
 
 NARROW = "narrow.svg"  # the extension of the drawing that the report shows on a phone
 
@@ -51,7 +51,7 @@ class FigurePage(NamedTuple):
 
 def study_colors(spec: Spec, data: Dataset) -> dict[str, str]:
     """The arms are the conditions, and the values of any other `on` column. The primary table's come first."""
-    from webmcp_stats.plot._shared.palette import arm_colors
+    from webmcp_stats.plot._drawing.palette import arm_colors
 
     calls = [spec.tables[name] for name in sorted(spec.tables, key=lambda name: name != primary_table(spec))]
     compared = [call.options.get(role) for call in calls[:1] for role in ("baseline", "treatment")]
@@ -84,7 +84,7 @@ def figure_pages(
 
     `draw` makes the figure of some rows. `settings` is everything besides the plotted values that affects its look.
     """
-    from webmcp_stats.plot._shared.chart import offscreen
+    from webmcp_stats.plot._drawing.chart import offscreen
 
     pages = []
     with offscreen():
@@ -123,7 +123,7 @@ def _paginate(rows: pd.DataFrame, draw: Callable[..., "Chart"]) -> list[tuple[pd
 
 
 def _narrow_image(draw: Callable[..., "Chart"], rows: pd.DataFrame, kept: Mapping[str, bytes]) -> bytes:
-    from webmcp_stats.plot._shared.chart import offscreen
+    from webmcp_stats.plot._drawing.chart import offscreen
 
     with offscreen():
         return kept.get(NARROW) or _image(draw(rows, narrow=True), "svg")

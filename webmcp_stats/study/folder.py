@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from webmcp_stats.dataset.atomic import replacing
 from webmcp_stats.errors import DataError
-from webmcp_stats.loading import BUILD_MANIFEST, built_files
+from webmcp_stats.loading.finding.builds import BUILD_MANIFEST, built_files
 
 Files: TypeAlias = dict[str, bytes]
 

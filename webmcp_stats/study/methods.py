@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import webmcp_stats as ws
 from webmcp_stats.registry import STATISTICS
-from webmcp_stats.render.declaration import declaration
+from webmcp_stats.results.declaration import declaration
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.wording import counted, listed
 

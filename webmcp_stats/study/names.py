@@ -8,10 +8,10 @@ from itertools import chain
 
 import pandas as pd
 
-from webmcp_stats.analysis.shared.row_runs import label_text
-from webmcp_stats.dataset import Dataset
+from webmcp_stats.api.dataset import Dataset
 from webmcp_stats.errors import check_choice, unknown
-from webmcp_stats.render.labels import names_in
+from webmcp_stats.results.label_checks import names_in
+from webmcp_stats.results.row_runs import label_text
 from webmcp_stats.schema import TABLES
 from webmcp_stats.study.spec import Spec
 

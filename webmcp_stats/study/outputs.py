@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 import webmcp_stats as ws
-from webmcp_stats.loading import BUILD_FORMAT, BUILD_MANIFEST
+from webmcp_stats.loading.finding.builds import BUILD_FORMAT, BUILD_MANIFEST
 from webmcp_stats.render import escape
 from webmcp_stats.render.table import table
 from webmcp_stats.study.claims import claims_table

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from webmcp_stats.dataset import Dataset
-from webmcp_stats.loading import is_address, load, load_fields
+from webmcp_stats.api.dataset import Dataset
+from webmcp_stats.api.load_options import load_fields
+from webmcp_stats.api.loaders import load
+from webmcp_stats.loading.finding.discovery import is_address
 from webmcp_stats.study.keys import TomlPlace, check_keys
 
 _Source: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from webmcp_stats.loading import BUILD_MANIFEST, built_files
+from webmcp_stats.loading.finding.builds import BUILD_MANIFEST, built_files
 
 _RELATIVE_TOLERANCE = 1e-9
 _ABSOLUTE_TOLERANCE = 1e-12  # for a difference that is 0 on one processor and 1e-17 on another

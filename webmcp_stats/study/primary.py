@@ -4,9 +4,9 @@ import inspect
 
 import pandas as pd
 
-from webmcp_stats.analysis.compare import compare
-from webmcp_stats.analysis.overall import overall
-from webmcp_stats.render.results import by_of
+from webmcp_stats.analyses.comparisons.compare import compare
+from webmcp_stats.analyses.comparisons.overall import overall
+from webmcp_stats.results.metadata import by_of
 from webmcp_stats.study.spec import Call, Spec, TableKeys
 
 

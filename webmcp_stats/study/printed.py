@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from webmcp_stats.errors import OptionError
-from webmcp_stats.render.numbers import MINUS, MISSING
+from webmcp_stats.results.rounding import MINUS, MISSING
 
 _PRINTED = re.compile(
     rf"(?P<sign>[-+{MINUS}]?)(?P<currency>[$€£]?)(?P<whole>[1-9]\d{{0,2}}(?:,\d{{3}})+|\d+|(?=\.\d))"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webmcp_stats.dataset import Dataset
+from webmcp_stats.api.dataset import Dataset
 from webmcp_stats.dataset.conform import TEXT
 from webmcp_stats.dataset.secrets import Value, redact_column, without_secrets
 from webmcp_stats.dataset.tables import with_history

@@ -3,13 +3,14 @@
 import os
 from pathlib import Path
 
-from webmcp_stats.dataset import Dataset
+from webmcp_stats.api.dataset import Dataset
+from webmcp_stats.api.loaders import load
 from webmcp_stats.errors import OptionError, warn
 from webmcp_stats.experiment.experiment_design import ConditionKeys, Design
 from webmcp_stats.experiment.launch import run_experiment
-from webmcp_stats.loading import is_address, load
+from webmcp_stats.loading.finding.discovery import is_address
+from webmcp_stats.results.grading_rules import check_rule
 from webmcp_stats.study.spec import read_spec
-from webmcp_stats.surface.shared.rules import check_rule
 
 
 def run(

@@ -13,7 +13,7 @@ import webmcp_stats as ws
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.experiment.experiment_design import ConditionKeys, RunKeys, TaskKeys
 from webmcp_stats.registry import analysis_names, find_analysis, is_analysis
-from webmcp_stats.render.declaration import declaration
+from webmcp_stats.results.declaration import declaration
 from webmcp_stats.study.claims import Claim
 from webmcp_stats.study.keys import TomlPlace, check_keys
 from webmcp_stats.study.preparation import check_data_keys
@@ -21,7 +21,7 @@ from webmcp_stats.study.summary import claims_quoted
 
 Own = TypeVar("Own")
 
-MOST_BYTES = 1_000_000
+MOST_TOML_BYTES = 1_000_000
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,59}")
 _GROUPS_THAT_NAME_FILES = ("tables", "figures", "claims")
 _GIVEN_BY_THE_STUDY = ("data", "result", "labels", "ax", "figure")
@@ -194,8 +194,8 @@ def _check_name(name: str, earlier: Iterable[str], place: TomlPlace) -> None:
 
 def _parse(path: Path) -> tuple[TomlPlace, dict[str, Any]]:
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise OptionError(f"{path} is over the limit of {MOST_BYTES:,} bytes for a study.toml.")
+        if path.stat().st_size > MOST_TOML_BYTES:
+            raise OptionError(f"{path} is over the limit of {MOST_TOML_BYTES:,} bytes for a study.toml.")
         text = path.read_bytes().decode("utf-8-sig")
         return TomlPlace(path, text), tomllib.loads(text)
     except OSError as error:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from webmcp_stats.dataset import Dataset
+from webmcp_stats.api.dataset import Dataset
 from webmcp_stats.errors import DataError, Error, ResultWarning, check_choice
 from webmcp_stats.progress import progress
-from webmcp_stats.render.labels import CheckedLabels
 from webmcp_stats.render.table import Table, table
+from webmcp_stats.results.label_checks import CheckedLabels
 from webmcp_stats.study.claims import CheckedClaim, claims_table
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.study.figures import draw_figure, figure_pages, study_colors
@@ -24,11 +24,11 @@ from webmcp_stats.study.preparation import Prepared, prepare
 from webmcp_stats.study.previous_build import PreviousBuild
 from webmcp_stats.study.primary import overall_table, primary_table
 from webmcp_stats.study.redaction import Redactor
-from webmcp_stats.study.rows import arrange, matches, select
+from webmcp_stats.study.result_rows import arrange, rows_matching, select
 from webmcp_stats.study.spec import Call, TableKeys, check_answer, read_spec
 
 if TYPE_CHECKING:
-    from webmcp_stats.plot._shared.chart import Chart
+    from webmcp_stats.plot._drawing.chart import Chart
 
 
 class Study:
@@ -142,7 +142,7 @@ class Study:
             call = self._spec.tables[claim.table]
             whole = self._analyse(call, data)
             with call.place.blamed("where"):
-                is_in_table = matches(whole, call.own.where)
+                is_in_table = rows_matching(whole, call.own.where)
             with place.blamed():
                 checked[name] = claim.check(whole, is_in_table)
         return checked

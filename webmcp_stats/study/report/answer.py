@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from webmcp_stats.analysis.shared.inclusion import is_set
-from webmcp_stats.analysis.shared.row_runs import RunFinder, label_text
-from webmcp_stats.render.fields import constant
-from webmcp_stats.render.numbers import Labels, heading, label
+from webmcp_stats.results.inclusion import is_set
+from webmcp_stats.results.rounding import Labels, heading, label
+from webmcp_stats.results.row_runs import RunFinder, label_text
+from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.rows import cell_columns, in_order
+from webmcp_stats.study.result_rows import cell_key_columns, in_order
 from webmcp_stats.wording import counted, listed
 
 _MOST_NAMED = 5
@@ -112,7 +112,7 @@ def _still_to_run(contents: Contents) -> str:
 
 
 def _cells(result: pd.DataFrame, labels: Labels) -> str:
-    by = cell_columns(result)
+    by = cell_key_columns(result)
     if not by or len(result[by].drop_duplicates()) < 2:
         return ""
     return f"A cell is {listed([f'one {heading(name, labels).lower()}' for name in by])}."

@@ -6,16 +6,43 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from webmcp_stats.analysis.shared.inclusion import is_set
+from webmcp_stats.api.dataset import Dataset
 from webmcp_stats.dataset.overview import Overview
 from webmcp_stats.render.footnotes import sentence
-from webmcp_stats.render.numbers import MISSING, Labels, heading, label, quantity
+from webmcp_stats.results.inclusion import is_set
+from webmcp_stats.results.rounding import MISSING, Labels, heading, label, quantity
+from webmcp_stats.results.row_runs import excluded_runs
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.report.limits import Limits
 from webmcp_stats.study.report.markup import Heading, Link, PageCell, PageRow, PageTable
 from webmcp_stats.study.report.run_lists import PageTraces
+from webmcp_stats.study.report.size_limits import Limits
 from webmcp_stats.study.spec import Spec
-from webmcp_stats.wording import counted, listed
+from webmcp_stats.wording import counted, listed, shortened
+
+_LONGEST_ERROR = 160
+
+
+def exclusions(contents: Contents, runs: pd.DataFrame) -> pd.DataFrame:
+    """A row per run and reason: run_id, reason, and the names of the `tables`, which is empty if it holds for all."""
+    tables_of: dict[tuple[str, str], dict[str, None]] = {}
+    for name, table in contents.tables.items():
+        for run_id, reason in _left_out_of(contents.prepared.data, table.result, runs):
+            tables_of.setdefault((run_id, reason), {})[name] = None
+    before = contents.prepared.unselected.read("runs", ["run_id"])["run_id"].dropna()
+    for run_id in before[~before.isin(runs["run_id"])]:
+        tables_of[run_id, "not selected by `where` in the study's [data]"] = {}
+    rows = [(run_id, reason, list(tables)) for (run_id, reason), tables in tables_of.items()]
+    return pd.DataFrame(rows, columns=["run_id", "reason", "tables"])
+
+
+def _left_out_of(data: Dataset, result: pd.DataFrame, runs: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    if "include" not in result:
+        return
+    excluded = excluded_runs(result, data)
+    its = runs.take(excluded["position"].to_numpy())
+    for run_id, error, reason in zip(its["run_id"], its["error"], excluded["reason"], strict=True):
+        yield run_id, reason if pd.isna(error) else f"{reason}: {shortened(error, _LONGEST_ERROR)}"
+
 
 _MOST_NAMED = 8
 _HASH_DIGITS = 12

@@ -7,19 +7,19 @@ from typing import NamedTuple, cast
 
 import pandas as pd
 
-from webmcp_stats.analysis.shared.row_runs import RunFinder
-from webmcp_stats.render.declaration import declaration
-from webmcp_stats.render.fields import fields_of
-from webmcp_stats.render.layout import Layout, PrintedColumn
-from webmcp_stats.render.numbers import MISSING
-from webmcp_stats.render.results import by_of
 from webmcp_stats.render.table import Table
+from webmcp_stats.render.table_layout import Layout, PrintedColumn
+from webmcp_stats.results.declaration import declaration
+from webmcp_stats.results.metadata import by_of
+from webmcp_stats.results.rounding import MISSING
+from webmcp_stats.results.row_runs import RunFinder
+from webmcp_stats.results.shared_fields import fields_of
 from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.study.figures import FigurePage
-from webmcp_stats.study.report.limits import Limits
 from webmcp_stats.study.report.markup import Heading, PageCell, PageRow, PageTable
 from webmcp_stats.study.report.run_lists import PageTraces, RunLists
+from webmcp_stats.study.report.size_limits import Limits
 
 _LARGEST_DRAWING = 400_000  # bytes; an SVG grows with the runs that it shows, and a PNG does not
 

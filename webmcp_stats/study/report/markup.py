@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from markupsafe import Markup
 
-from webmcp_stats.render.numbers import MISSING
+from webmcp_stats.results.rounding import MISSING
 
 LONGEST_WORD = 20  # characters; a longer word, such as a path, may break anywhere
 _BROKEN_WORD_WIDTH = 14

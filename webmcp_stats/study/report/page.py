@@ -6,19 +6,18 @@ from html import escape
 import pandas as pd
 
 import webmcp_stats as ws
-from webmcp_stats.analysis.shared.row_runs import RunFinder
 from webmcp_stats.render.table import table
+from webmcp_stats.results.row_runs import RunFinder
 from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.study.figures import NARROW
 from webmcp_stats.study.methods import methods
 from webmcp_stats.study.report.answer import setup, terms
-from webmcp_stats.study.report.data_section import data_section
-from webmcp_stats.study.report.exclusions import exclusions
+from webmcp_stats.study.report.data_section import data_section, exclusions
 from webmcp_stats.study.report.exhibits import Exhibit, claim_anchor, exhibits
-from webmcp_stats.study.report.limits import MOST_BYTES, Limits
 from webmcp_stats.study.report.markup import Heading, Link, PageCell, PageRow, PageTable, has_long_word, unbroken
 from webmcp_stats.study.report.run_lists import PageTraces, RunLists, published_runs
+from webmcp_stats.study.report.size_limits import MOST_REPORT_BYTES, Limits
 from webmcp_stats.study.summary import render_summary
 from webmcp_stats.study.templating import fill
 
@@ -29,7 +28,7 @@ def report_files(contents: Contents) -> dict[str, str]:
     excluded = exclusions(contents, runs)
     limits = Limits()
     page, shown = _page(contents, runs, excluded, finder, limits)
-    while len(page.encode(errors="replace")) >= MOST_BYTES and any(limits):
+    while len(page.encode(errors="replace")) >= MOST_REPORT_BYTES and any(limits):
         limits = limits.shrunk()
         page, shown = _page(contents, runs, excluded, finder, limits)
     narrow = [figure.page for exhibit in shown.values() for figure in exhibit.figures if figure.narrow_image]

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from webmcp_stats.analysis.shared.inclusion import is_set
-from webmcp_stats.analysis.shared.row_runs import RunFilter, RunFinder
-from webmcp_stats.dataset import Dataset
-from webmcp_stats.render.numbers import MISSING, heading, label, quantity
-from webmcp_stats.render.results import by_of
+from webmcp_stats.api.dataset import Dataset
+from webmcp_stats.results.inclusion import is_set
+from webmcp_stats.results.metadata import by_of
+from webmcp_stats.results.rounding import MISSING, heading, label, quantity
+from webmcp_stats.results.row_runs import RunFilter, RunFinder
 from webmcp_stats.schema import TABLES
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.report.limits import Limits
 from webmcp_stats.study.report.markup import Heading, Link, PageCell, PageRow, PageTable
+from webmcp_stats.study.report.size_limits import Limits
 from webmcp_stats.wording import counted, listed, shortened
 
 _FEWEST_RUNS_LISTED = 10

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from webmcp_stats.dataset import Dataset
+from webmcp_stats.api.dataset import Dataset
+from webmcp_stats.api.examples import example_folder
+from webmcp_stats.api.loaders import load, survey
 from webmcp_stats.errors import DataError, warn
-from webmcp_stats.loading import example_folder, is_address, load, survey
-from webmcp_stats.loading.survey_table import UnclearLayout, as_text_list
-from webmcp_stats.study.start.design import guess_design
-from webmcp_stats.study.start.draft import Draft, data_draft, experiment_draft
+from webmcp_stats.loading.finding.discovery import is_address
+from webmcp_stats.loading.surveying.survey_table import UnclearLayout, as_text_list
+from webmcp_stats.study.start.first_study import Draft, data_draft, experiment_draft, guess_design
 from webmcp_stats.study.templating import _quoted, fill
 
 _PAPER_FILES = ("study.toml", "paper.tex", "paper.ipynb")

@@ -1,0 +1,1 @@
+"""The analyses that compare two arms, and the procedure that they share."""

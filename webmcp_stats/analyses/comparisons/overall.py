@@ -1,0 +1,151 @@
+"""Give one change over every task and model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from webmcp_stats.analyses.comparisons import findings
+from webmcp_stats.analyses.comparisons.lost_runs import check_lost_runs
+from webmcp_stats.analyses.comparisons.procedure import Choices, Family
+from webmcp_stats.render.result import declared
+from webmcp_stats.results.cells import ResultColumns, stack
+from webmcp_stats.results.declaration import Analysis, Field, Finding
+from webmcp_stats.results.estimate_fields import COMPARISON, change_column, interruption_columns
+from webmcp_stats.results.inclusion import Include
+from webmcp_stats.results.inputs import Data, Names, as_list
+from webmcp_stats.results.metadata import by_of, cell_names
+from webmcp_stats.results.option_checks import metric_names, resampling
+from webmcp_stats.results.pairing import CellBatch, Comparisons, Selected, Treatments
+from webmcp_stats.results.rounding import Labels
+from webmcp_stats.results.sentences import MOST_FINDINGS
+from webmcp_stats.stats.arms import combined
+from webmcp_stats.stats.contrast import Statistic
+from webmcp_stats.wording import counted, listed
+
+
+@declared
+def overall(
+    data: Data,
+    baseline: object = None,
+    treatment: Treatments = None,
+    *,
+    metric: Names = "tokens",
+    on: str = "condition",
+    by: Names = (),
+    include: Include = "completed",
+    statistic: Statistic = "typical",
+    cluster: str | None = None,
+    confidence: float = 0.95,
+    resamples: int = 10_000,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The typical task's change over every task and model, with its interval and its p.
+
+    This is the paired procedure of `compare`, with the tasks pooled. Tasks weigh equally, and so do the models
+    within a task. Where a row has one task and several models, as with by="task", the model is the unit.
+
+    Parameters
+    ----------
+    data, baseline, treatment, metric, on, include, statistic, cluster, confidence, resamples, seed
+        As in `compare`.
+    by : str or list of str
+        Gives a change for each value of these columns, such as each model or each tier of tasks.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `compare`, but for those of a correction and a verdict. It adds `ratio`, which is the change
+        plus 1, with `_low` and `_high`, and counts the `models` and the `cells`, which are the pairs of a task and a
+        model, with `cells_lower` and `cells_higher`.
+
+    References
+    ----------
+    .. [1] Student (1908). The probable error of a mean. Biometrika 6, 1-25.
+
+    Examples
+    --------
+    >>> import webmcp_stats as ws
+    >>> ws.overall(ws.example(), "baseline", "delta-rerun")[["cells", "ratio"]].round(3)
+       cells  ratio
+    0      9  1.023
+    """
+    choices = Choices(include, statistic, cluster, resampling(confidence, resamples, seed), alpha=1 - confidence)
+    comparisons = Comparisons.read(data, baseline, treatment, metric_names(metric), on, as_list(by), cluster)
+    return stack([_overall(batch, choices) for batch in comparisons.batches(include, always_pairs_strata=True)])
+
+
+def _overall(batch: CellBatch, choices: Choices) -> pd.DataFrame:
+    family = Family.of([batch], choices)
+    columns = {name: values for name, values in family.columns.items() if name != "verdict"}
+    conclusions = family.corrected(choices)[0] | {"notes": columns["notes"]}
+    columns |= check_lost_runs(family, [batch], conclusions, choices, always_pairs_strata=True)
+    ratios = {f"ratio{end}": columns[f"change{end}"] + 1 for end in ("", "_low", "_high")}
+    ratios["ratio_confidence"] = columns["change_confidence"]
+    return family.table(_count_cells(batch.selected, columns, choices) | ratios | columns, choices)
+
+
+def _count_cells(selected: Selected, columns: ResultColumns, choices: Choices) -> ResultColumns:
+    """Count the pairs of a task and a model, and those that went each way, by taking each as a task of its own."""
+    arms, runs = selected.arms, selected.runs
+    task = combined(arms.labels.task, arms.labels.stratum)
+    apart = choices.contrast(selected._replace(arms=arms._replace(labels=arms.labels._replace(task=task, unit=task))))
+    differences, is_one = apart.task_differences, apart.tasks == 1
+    models = runs.mixed.get("model", np.zeros_like(runs.arm))
+    return {
+        "models": runs.count_distinct(models, selected.kept & (runs.arm == 0)),
+        "cells": apart.tasks,
+        "cells_lower": np.where(is_one, columns["tasks_lower"], differences.total(differences.values < 0)).astype(int),
+        "cells_higher": np.where(is_one, columns["tasks_higher"], differences.total(differences.values > 0)).astype(
+            int
+        ),
+    }
+
+
+def _table(result: pd.DataFrame) -> list[str]:
+    sizes = ["tasks", "cells_lower", *interruption_columns(result)]
+    return [*sizes, "estimate_baseline", "estimate_treatment", change_column(result), "p"]
+
+
+def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
+    by, shown = by_of(result), len(result) if len(result) <= MOST_FINDINGS else MOST_FINDINGS - 1
+    for position in range(shown):
+        row = result.iloc[[position]]
+        first = row.iloc[0]
+        counts = [counted(first[f"{noun}s"], noun) for noun in ("task", "model") if first[f"{noun}s"] > 1]
+        scope = f"Over all {listed(counts)}" if counts else "Over all runs"
+        if first["tasks_unpaired"] > 0:
+            scope = f"Over the {counted(first['tasks'], 'task')} that both arms have"
+        scope += f" for {cell_names(row, by, labels)[0]}" if by else ""
+        if first["tasks"] == 0:
+            yield Finding(f"{scope}, the arms could not be compared, as they share no task.", row.index.tolist())
+            continue
+        is_clear = first["p"] <= 1 - first["confidence"]
+        ending = "" if is_clear else ". The change is not statistically significant"
+        caveat = findings.lost_runs_caveat(row, labels)
+        yield Finding(f"{scope}, {findings.what_changed(row, labels)}{ending}.{caveat}", row.index.tolist())
+    if shown < len(result):
+        yield Finding(f"The table has {len(result) - shown:,} more such changes.", result.index[shown:].tolist())
+
+
+ANALYSIS = Analysis(
+    title="The overall change",
+    statistic="geometric mean",
+    columns={
+        **COMPARISON,
+        "models": Field("Models"),
+        "cells": Field("Cells", "A cell is one task with one model."),
+        "cells_lower": Field(
+            "Cells lower",
+            "Cells lower 4/9 means that the treatment is lower in 4 of 9 pairs of a task and a model.",
+            out_of="cells",
+        ),
+        "cells_higher": Field("Cells higher", out_of="cells"),
+        "ratio": Field("Ratio", "The ratio is the treatment's value over the baseline's."),
+    },
+    table=_table,
+    caption=findings.caption,
+    findings=_findings,
+    methods=findings.methods,
+    figures=("comparison", "tasks"),
+)

@@ -1,0 +1,1 @@
+"""`lint` and its checks of tool definitions and responses."""

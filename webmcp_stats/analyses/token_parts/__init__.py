@@ -1,0 +1,1 @@
+"""`breakdown` and `explain`, which split a run's tokens into the prompt, tool responses and output."""

@@ -1,6 +1,0 @@
-"""The analyses, with one module or package for each. The names here are for writing an analysis of your own."""
-
-from webmcp_stats.analysis.extension import analysis, per_cell
-from webmcp_stats.render.declaration import Field, Finding
-
-__all__ = ["Field", "Finding", "analysis", "per_cell"]

@@ -1,0 +1,1 @@
+"""Read the files in batches, give their rows types and labels, and check and join the batches."""

@@ -1,0 +1,220 @@
+"""Find the arms and the tasks among a table's columns: two columns whose values form a nearly full grid.
+
+A column's name never makes it an arm or a task by itself. It only lowers the bar for asking, and orders suggestions.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webmcp_stats.dataset.conform import Values
+from webmcp_stats.dataset.spelling import as_text
+from webmcp_stats.loading.own_files.reshaping import LIKE_AN_ARM, STEP_NAME, Codes, codes_of, combined
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ARM_WORDS = frozenset(
+    "agent alias approach arm backend condition config configuration experiment format framework group interface llm "  # noqa: SIM905
+    "method modality mode model pipeline policy protocol server setting setup strategy system treatment variant".split()
+)
+_TASK_WORDS = frozenset(
+    "case doc example id idx instance item problem prompt qid query question sample scenario task test".split()  # noqa: SIM905
+)
+_REPEAT_WORDS = frozenset("attempt epoch iter iteration rep repeat repetition replicate run seed trial".split())  # noqa: SIM905
+_LIKE_A_MODEL = re.compile(
+    r"(?i)gpt|claude|sonnet|opus|haiku|gemini|gemma|llama|qwen|mistral|deepseek|grok|kimi|\bo[134]\b"
+)
+_LIKE_A_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T_ -]\d\d|^\d{10,}$")
+_MANY_REPEATS = 8
+_MOST_ARMS = 200
+_MOST_FACTORS_PAIRED = 25
+
+
+class Factor(NamedTuple):
+    """A column that could label runs. `is_stated` marks a key or a part of a path, which is a label for certain."""
+
+    name: str
+    codes: Codes
+    levels: list[Any]  # the first few distinct values
+    size: int
+    is_stated: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        return _words_of(self.name)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.levels[0], str)
+
+    @property
+    def suggests_arms(self) -> bool:
+        words = [word for word in self.words if word not in ("id", "name", "label", "type", "key")]
+        return bool(words) and words[-1] in _ARM_WORDS
+
+    @property
+    def suggests_tasks(self) -> bool:
+        return is_named_like_tasks(self.name) and not self.suggests_arms and not self.suggests_repeats
+
+    @property
+    def suggests_repeats(self) -> bool:
+        counts = all(re.fullmatch(r"(?i)([a-z]+[-_ ]?)?\d{1,3}", str(level)) for level in self.levels)
+        values_say_so = not _REPEAT_WORDS.isdisjoint(word.lower() for word in _WORD.findall(str(self.levels[0])))
+        is_named = not _REPEAT_WORDS.isdisjoint(self.words) or bool(STEP_NAME.fullmatch(self.name))
+        return (is_named and (counts or not self.is_text)) or (counts and values_say_so)
+
+    @property
+    def has_a_baseline(self) -> bool:
+        return self.size <= len(self.levels) and any(LIKE_AN_ARM.search(str(level)) for level in self.levels)
+
+    @property
+    def has_times(self) -> bool:
+        return all(_LIKE_A_TIME.search(str(level)) for level in self.levels)
+
+    @property
+    def has_models(self) -> bool:
+        return 2 * sum(bool(_LIKE_A_MODEL.search(str(level))) for level in self.levels) > len(self.levels)
+
+
+def _words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name.rpartition(".")[2])]
+
+
+def is_named_like_tasks(name: str) -> bool:
+    words = [word for word in _words_of(name) if word not in ("name", "text", "number", "num", "index")]
+    return bool(words) and words[-1] in _TASK_WORDS
+
+
+def factor_of(name: str, values: Values, is_stated: bool = False) -> Factor | None:
+    """Returns None for a column that cannot label runs: one that is constant, often missing, a time, or continuous."""
+    if isinstance(values, list):
+        try:
+            values = pa.array(values)
+        except (pa.ArrowException, OverflowError):
+            values = pa.array([as_text(value) for value in values])
+    if values.null_count > len(values) / 5 or pa.types.is_temporal(values.type) or pa.types.is_nested(values.type):
+        return None
+    if pa.types.is_floating(values.type) and len(pc.unique(values[:1000])) > 12:
+        return None
+    codes = codes_of(values)
+    if (size := int(codes.max(initial=-1)) + 1) < 2:
+        return None
+    firsts = [int((codes == code).argmax()) for code in range(min(size, 12))]
+    factor = Factor(name, codes, values.take(firsts).to_pylist(), size, is_stated)
+    return None if factor.has_times and not is_stated else factor
+
+
+def factors_of(columns: Mapping[str, Values]) -> list[Factor]:
+    return [factor for name, values in columns.items() if (factor := factor_of(name, values))]
+
+
+def label_alike(one: Codes, other: Codes) -> bool:
+    """Whether two columns divide the runs into the same groups."""
+    return bool(one.max() == other.max() and combined([one, other], len(one)).max() <= one.max() + (one.min() < 0))
+
+
+def subdivides(codes: Codes, groups: Codes) -> bool:
+    """Whether some group has several values of a column."""
+    return bool(combined([codes, groups], len(codes)).max() > groups.max())
+
+
+def crossing(arms: Codes, units: Codes) -> tuple[float, float]:
+    """How well two columns form a grid: the share of its cells that hold runs, and how evenly they do.
+
+    Evenness is the share of those cells that hold their arm's usual number of runs. A factor of the design is even.
+    An outcome such as a status is not.
+    """
+    is_known = (arms >= 0) & (units >= 0)
+    width, height = int(units.max()) + 1, int(arms.max()) + 1
+    if not is_known.any() or width * height > 4 * len(arms):
+        return 0.0, 0.0
+    counts = np.bincount(arms[is_known] * width + units[is_known], minlength=width * height).reshape(height, width)
+    # Among many repeats, one more or less still counts as the usual number.
+    tallies = (np.bincount(row, minlength=_MANY_REPEATS + 3) for row in counts)
+    usual = sum(max(x[1:].max(), np.convolve(x[_MANY_REPEATS:], [1, 1, 1]).max()) for x in tallies)
+    return np.count_nonzero(counts) / counts.size, usual / np.count_nonzero(counts)
+
+
+def splits_into_grid(labels: Sequence[str]) -> tuple[str, list[str]] | None:
+    """If labels such as "search-old" join two things that form a full grid, return a pattern for them and the arms."""
+    for separator in (each for each in "/:._- " if len(labels) > 3 and all(each in label for label in labels)):
+        for split in (str.partition, str.rpartition):
+            heads, _, tails = (sorted(set(x)) for x in zip(*(split(label, separator) for label in labels), strict=True))
+            arms = min(heads, tails, key=len)
+            if len(heads) * len(tails) == len(labels) and 1 < len(arms) <= 8 and not all(map(str.isdecimal, arms)):
+                part = f"{{condition:{'|'.join(arms)}}}"
+                return f"{part}{separator}{{task}}" if arms is heads else f"{{task}}{separator}{part}", arms
+    return None
+
+
+def _merit_as_arms(factor: Factor, units: Codes) -> float:
+    """Above zero if the factor may be the arms that these units, such as tasks, were run under."""
+    if (
+        factor.size > min(_MOST_ARMS, len(units) - (not factor.is_stated))
+        or factor.suggests_repeats
+        or factor.has_times
+    ):
+        return 0
+    is_likely = factor.is_stated or (factor.is_text and (factor.suggests_arms or factor.has_a_baseline))
+    fill, evenness = crossing(factor.codes, units)
+    if is_likely:
+        crosses = fill * factor.size >= 1.3 and (fill >= 0.3 or factor.size > 8)
+    elif factor.is_text or isinstance(factor.levels[0], bool):
+        crosses = fill >= 0.8 and evenness >= 0.85 and units.max() > 0 and factor.size <= max(30, units.max())
+    else:
+        counts_up = sorted(factor.levels) in (list(range(factor.size)), list(range(1, factor.size + 1)))
+        crosses = (
+            fill == evenness == 1 and units.max() > 2 and factor.size <= 8 and (factor.suggests_arms or not counts_up)
+        )
+    return crosses * (
+        fill * (1 + evenness) + is_likely + factor.has_a_baseline / 2 + factor.is_text / 2 + math.log10(factor.size) / 4
+    )
+
+
+def _merit_as_tasks(factor: Factor, arms: Codes) -> float:
+    """Above zero if the factor's values recur across these arms as tasks do."""
+    if factor.suggests_repeats or factor.has_times or isinstance(factor.levels[0], bool | float):
+        return 0
+    fill, evenness = crossing(arms, factor.codes)
+    if factor.is_stated or factor.suggests_tasks:
+        crosses = fill * (arms.max() + 1) >= 1.3
+    else:
+        crosses = fill >= 0.7 and evenness >= 0.85 and factor.size >= (2 if factor.is_text else 5)
+    is_short = len(str(factor.levels[0])) < 60
+    merit = fill * (1 + evenness) + factor.suggests_tasks + np.log10(factor.size) + is_short / 4
+    return float(crosses * max(merit - factor.suggests_arms - factor.has_a_baseline, 0.01))
+
+
+def likely_arms(factors: Sequence[Factor], units: Codes) -> list[Factor]:
+    """The factors that may be arms, likeliest first, with one of any that label the runs alike."""
+    return _ranked(factors, [_merit_as_arms(factor, units) for factor in factors])
+
+
+def likely_tasks(factors: Sequence[Factor], arms: Codes) -> list[Factor]:
+    return _ranked(factors, [_merit_as_tasks(factor, arms) for factor in factors])
+
+
+def _ranked(factors: Sequence[Factor], merits: list[float]) -> list[Factor]:
+    ranked: list[Factor] = []
+    for index in sorted(range(len(factors)), key=lambda index: -merits[index]):
+        if merits[index] and not any(label_alike(factors[index].codes, each.codes) for each in ranked):
+            ranked.append(factors[index])
+    return ranked
+
+
+def likeliest_grid(factors: Sequence[Factor]) -> tuple[Factor, Factor] | None:
+    """The arms and the tasks, for a table in which neither is known."""
+    return max(_grids(factors), key=lambda grid: grid[0], default=(0, None))[1]
+
+
+def _grids(factors: Sequence[Factor]) -> Iterator[tuple[float, tuple[Factor, Factor]]]:
+    labels = [each for each in factors if 2 * each.size <= len(each.codes) + 1]
+    labels.sort(key=lambda each: not (each.is_stated or each.suggests_arms or each.suggests_tasks) + (not each.is_text))
+    for arms, tasks in permutations(labels[:_MOST_FACTORS_PAIRED], 2):
+        if (as_arms := _merit_as_arms(arms, tasks.codes)) and (as_tasks := _merit_as_tasks(tasks, arms.codes)):
+            yield as_arms + as_tasks, (arms, tasks)

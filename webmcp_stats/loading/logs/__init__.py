@@ -1,0 +1,1 @@
+"""Helpers that the formats of several tools' logs share."""

@@ -1,0 +1,168 @@
+"""The steps of a load, in order: find the files, read them in batches, check the runs and assemble the tables."""
+
+import hashlib
+import inspect
+import os
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+
+from webmcp_stats import __version__
+from webmcp_stats.dataset.store import STAMPS, Store, writing
+from webmcp_stats.dataset.tables import Tables
+from webmcp_stats.errors import DataError
+from webmcp_stats.loading.assembling.assembly import Assembly
+from webmcp_stats.loading.assembling.batch import ROW_TABLES
+from webmcp_stats.loading.assembling.duplicates import Duplicates
+from webmcp_stats.loading.assembling.load_checks import InferredCondition, check_one_kind, check_runs
+from webmcp_stats.loading.assembling.previous import PreviousIngest, stamps_table
+from webmcp_stats.loading.assembling.schedule import batches
+from webmcp_stats.loading.files.field_names import Naming
+from webmcp_stats.loading.files.file import File, Hints
+from webmcp_stats.loading.files.protocol import Format
+from webmcp_stats.loading.finding.discovery import Found, InMemory, discover
+from webmcp_stats.loading.finding.sources import ERROR, Source, misread_files, nothing_found, sources_table, warn_once
+from webmcp_stats.loading.own_files.structure import Question
+from webmcp_stats.loading.surveying.survey_table import UnclearLayout, as_text_list, surveyed
+
+_One: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Tables
+Sources: TypeAlias = _One | Iterable[_One] | Mapping[str, _One | Iterable[_One]]
+
+
+class LoadOptions(NamedTuple):
+    hints: Hints
+    formats: tuple[Format, ...]
+    duplicates: Duplicates | None
+    skips_errors: bool
+
+    def cache_key(self) -> bytes:
+        """The cache key of an ingest: the package version, the options and the formats."""
+        parts = (__version__, self.hints, self.duplicates, [_fingerprint(each) for each in self.formats])
+        return hashlib.sha256(ascii(parts).encode()).hexdigest().encode()
+
+
+def _fingerprint(format: Format) -> str:
+    """A text that changes when the format does. Ours change only with a release, but others may at any time."""
+    if type(format).__module__.startswith("webmcp_stats."):
+        return format.name
+    try:
+        return inspect.getsource(sys.modules[type(format).__module__]) + format.name + repr(vars(format))
+    except (OSError, TypeError, KeyError):  # it was typed into a notebook
+        return str(uuid.uuid4())
+
+
+def load_tables(source: Sources, options: LoadOptions) -> Tables:
+    with ExitStack() as stack:
+        found = discover(source, options.hints, lambda: Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        only = (
+            found[0] if len(found) == 1 and options.hints.naming == Naming() and options.duplicates != "drop" else None
+        )
+        if isinstance(only, InMemory) and isinstance(only.data, Tables) and only.file.root.given_name is None:
+            return only.data
+        assembly = _assembled(source, found, options)
+    tables = {name: pa.concat_tables(assembly.chunks(name)) for name in ROW_TABLES}
+    tables["sources"] = sources_table(assembly.sources)
+    warn_once(tables["sources"])
+    return Tables._over(tables)
+
+
+def ingest_tables(
+    source: Sources, destination: str | os.PathLike[str], options: LoadOptions, executor: Executor | None
+) -> Store:
+    """Write the tables to a store, and reuse the rows of files that have not changed since it was last written."""
+    with writing(destination) as writer:
+        found = discover(source, options.hints, lambda: writer.scratch, writer.destination)
+        previous = PreviousIngest.at(writer.destination, found, options.cache_key())
+        if previous and previous.is_current:
+            sources = Store(writer.destination).read("sources")
+        else:
+            assembly = _assembled(source, found, options, writer.scratch, executor, previous)
+            del found, previous
+            writer.write({name: (assembly.schemas[name], assembly.chunks(name)) for name in ROW_TABLES})
+            sources, stamps = (
+                sources_table(assembly.sources),
+                stamps_table(assembly.sources, assembly.counts, options.cache_key()),
+            )
+            writer.write({"sources": (sources.schema, [sources]), STAMPS: (stamps.schema, [stamps])})
+    warn_once(sources)
+    return Store(writer.destination)
+
+
+def _assembled(
+    source: Sources,
+    found: list[Found],
+    options: LoadOptions,
+    scratch: Path | None = None,
+    executor: Executor | None = None,
+    previous: PreviousIngest | None = None,
+) -> Assembly:
+    if not found:
+        raise nothing_found([])
+    hints = options.hints
+    try:
+        assembly = _gathered(found, options, scratch, executor, previous)
+        check_one_kind(assembly, hints)
+        if not assembly.counts.any() and all(each.status != ERROR for each in assembly.sources):
+            raise Question(str(nothing_found(assembly.sources)), opening="")
+        if not options.skips_errors and (broken := misread_files(assembly.sources)):
+            raise Question(str(broken), opening="")
+        assembly.check(hints.columns, options.skips_errors)
+        if not hints.is_for_join:
+            assembly.drop_copies(options.duplicates)
+            check_runs(assembly, [item for item in found if isinstance(item, File)], hints, options.duplicates)
+            assembly.give_ids(options.duplicates)
+    except Question as question:
+        raise _with_calls(question, source, found, options) from None
+    except InferredCondition as inferred:
+        hints = hints._replace(naming=hints.naming._replace(inferred=(("condition", inferred.field),)))
+        for file in (
+            item.file if isinstance(item, InMemory) else item for item in found if not isinstance(item, Source)
+        ):
+            file.root.hints = hints
+        assembly = _assembled(source, found, options._replace(hints=hints), scratch, executor)
+        for each in assembly.sources:
+            each.is_as_read = False
+    return assembly
+
+
+def _gathered(
+    found: list[Found],
+    options: LoadOptions,
+    scratch: Path | None,
+    executor: Executor | None,
+    previous: PreviousIngest | None,
+) -> Assembly:
+    try:
+        return Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
+    except DataError as error:
+        if "different fields" in str(error):  # most of them usually belong to files that hold no runs
+            raise Question(str(error), opening="") from None
+        raise
+
+
+def _with_calls(question: Question, source: Sources, found: list[Found], options: LoadOptions) -> DataError:
+    """Make the error for a question, with the survey's likeliest calls for Python and for the command line."""
+    text = f"{question.opening}{question}"
+    if not question.needs_calls or options.hints.is_for_join:
+        return DataError(text)
+    given = {"duplicates": options.duplicates, "on_error": "skip" if options.skips_errors else None}
+    table, likely, _ = surveyed(source, found, options.formats, options.hints, {x: y for x, y in given.items() if y})
+    if table.empty:
+        return DataError(text)
+
+    def message(heading: str, uses_flags: bool, survey: str) -> str:
+        calls = as_text_list(table, likely, uses_flags, is_brief=True)
+        more = f"\n\n{survey} lists all {len(table):,} kinds." if len(table) > likely else ""
+        return f"{text}\n\n{heading}, with the likeliest runs first. Check the arms and tasks.\n\n{calls}{more}"
+
+    error = UnclearLayout(message("Each call reads one kind of record", False, "ws.survey"))
+    error.for_command_line = message("Each set of arguments reads one kind of record", True, "webmcp-stats survey")
+    return error

@@ -1,0 +1,1 @@
+"""Parse JSON within limits, and take checked values from records and tool responses."""

@@ -1,1 +1,0 @@
-"""Code that several plots use. The underscore hides this package from tab completion on ``ws.plot``."""

@@ -1,0 +1,55 @@
+"""How results report the runs that keep their log's verdict although a provider or a grader disrupted them."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from webmcp_stats.results.declaration import Field
+from webmcp_stats.schema import Disruption
+from webmcp_stats.wording import counted
+
+if TYPE_CHECKING:
+    from webmcp_stats.results.cells import Cells, Notes
+
+_WHAT_HAPPENED = {
+    Disruption.RATE_LIMIT: "ended in a provider's rate limit",
+    Disruption.PROVIDER_ERROR: "ended in a provider's error",
+    Disruption.GRADER_ERROR: "had an error in the grader",
+    Disruption.ENVIRONMENT_ERROR: "had an error in the environment",
+    Disruption.NO_VERDICT: "got no verdict",
+    Disruption.REFUSAL: "ended in a refusal",
+    Disruption.CONTENT_FILTER: "ended in a provider's content filter",
+    Disruption.MALFORMED_CALL: "ended in a malformed tool call",
+}
+_CAUSES = "by a provider, a grader or the environment, and counted as the log scored"
+
+DISRUPTED = {"n_disrupted": Field("Disrupted", f"A disrupted run was cut short or left ungraded {_CAUSES} it.")}
+DISRUPTED_ARMS = {
+    "n_disrupted_baseline": Field(
+        "Disrupted baseline",
+        f"Disrupted 4/0 means that 4 runs of the baseline and none of the treatment were cut short or left ungraded "
+        f"{_CAUSES} them.",
+        out_of="n_disrupted_treatment",
+        joint_label="Disrupted",
+    ),
+    "n_disrupted_treatment": Field("Disrupted treatment"),
+}
+
+
+def disrupted(runs: pd.DataFrame) -> NDArray[np.bool_]:
+    """Mark the disrupted runs. Other values in a user's own column of the same name are ignored."""
+    if "disruption" not in runs:
+        return np.zeros(len(runs), bool)
+    return runs["disruption"].isin([kind.value for kind in Disruption]).to_numpy(bool)
+
+
+def note_disruptions(runs: pd.DataFrame, kept: NDArray[np.bool_], cells: "Cells", notes: "Notes") -> None:
+    """Say in each cell's notes how many of the runs that count were disrupted, and by what."""
+    if not disrupted(runs).any():
+        return
+    for kind, happened in _WHAT_HAPPENED.items():
+        counts = cells.tally(runs["disruption"].isin([kind.value]).to_numpy(bool) & kept)
+        rule = "counted as failing, by the benchmark's rule" if kind is Disruption.NO_VERDICT else "counted as scored"
+        notes.add_each(counts > 0, lambda n, text=f"{happened} ({rule})": f"{counted(n, 'run')} {text}", counts)

@@ -1,0 +1,168 @@
+"""The declarations of the columns that `compare`, `overall` and `sensitivity` share, and of a few that others do."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from webmcp_stats.results.declaration import Field, Formatter, ResultRow
+from webmcp_stats.results.disruptions import DISRUPTED_ARMS
+from webmcp_stats.results.rounding import MINUS, Labels, label, level, percent, points, quantity
+from webmcp_stats.results.shared_fields import SHARED, constant, signed_percent
+from webmcp_stats.stats.samples import Bools
+
+GEOMETRIC_MEAN = (
+    "A geometric mean over tasks describes a typical task: halving a cheap task counts as much as halving a costly one."
+)
+TESTS = {
+    "mann-whitney": "Mann-Whitney",
+    "fisher": "Fisher",
+    "permutation": "permutation",
+    "paired-t": "paired t",
+    "bootstrap-t": "bootstrap-t",
+    "signed-rank": "signed-rank",
+    "stratified": "stratified",
+}
+_SHORT_NAMES = {"median": "median", "mean": "mean", "rate": "rate"}
+CLUSTER = {"clustered_by": Field("Cluster", is_setting=True)}
+RESAMPLING = {"resamples": Field("Resamples"), "resampling_seed": Field("Seed", format="{:.0f}".format)}
+
+
+def estimate_format(row: ResultRow) -> Formatter:
+    return percent if row.get("statistic") == "rate" else quantity
+
+
+def change_column(result: pd.DataFrame) -> str:
+    """The column that gives each row's change: as a percentage, but as a difference for a rate or a baseline of 0."""
+    is_rate = result["statistic"] == "rate" if "statistic" in result else pd.Series([False])
+    if not is_rate.any() and not changes_from_zero(result).any():
+        return "change"
+    wanted = "difference" if is_rate.all() else "effect"
+    return wanted if wanted in result else "change"
+
+
+def changes_from_zero(result: pd.DataFrame) -> Bools:
+    """The rows that are not of a rate, and have a difference but no relative change."""
+    if any(name not in result for name in ("change", "effect", "statistic")) or not result["change"].hasnans:
+        return np.zeros(len(result), bool)
+    return np.asarray(result["change"].isna() & result["effect"].notna() & (result["statistic"] != "rate"), bool)
+
+
+def has_any(result: pd.DataFrame, column: str, above: float = 0) -> bool:
+    return column in result and bool((result[column].to_numpy(float, na_value=np.nan) > above).any())
+
+
+def interruption_columns(result: pd.DataFrame) -> list[str]:
+    """The columns that count each arm's capped and disrupted runs, if the result has any such runs."""
+    counts = ("n_limited", "n_disrupted")
+    return [f"{n}_baseline" for n in counts if has_any(result, f"{n}_baseline") or has_any(result, f"{n}_treatment")]
+
+
+def _arm_heading(arm: str, result: pd.DataFrame, labels: Labels) -> str:
+    name = constant(result, arm)
+    return (
+        f"{arm.capitalize()}'s {_SHORT_NAMES.get(constant(result, 'statistic'), 'estimate')}"
+        if name is None
+        else label(name, labels)
+    )
+
+
+def _median_heading(arm: str, result: pd.DataFrame, labels: Labels) -> str:
+    name = constant(result, arm)
+    if name is not None and constant(result, "statistic") == "median":
+        return label(name, labels)
+    return f"Median, {arm if name is None else label(name, labels)}"
+
+
+def _verdict_heading(result: pd.DataFrame, _labels: Labels) -> str:
+    return f"Against ±{level(margin)}" if (margin := constant(result, "margin")) else "Verdict"
+
+
+def _verdict_footnote(result: pd.DataFrame) -> str | None:
+    has_rates = "statistic" in result and (result["statistic"] == "rate").any()
+    return "For a rate, the margin is a share of the baseline's rate, and not a number of points" if has_rates else None
+
+
+def _difference_format(row: ResultRow) -> Formatter:
+    return points if row.get("statistic") == "rate" else partial(quantity, signed=True)
+
+
+def _effect_format(row: ResultRow) -> Formatter:
+    is_absolute = row.get("statistic") == "rate" or ("change" in row and pd.isna(row["change"]))
+    return _difference_format(row) if is_absolute else signed_percent
+
+
+_CHANGE = "A change is the treatment's value less the baseline's, as a share of the baseline's."
+_POINTS = "A change of rates is in percentage points (pts), and one from a baseline of 0 in the metric's own units."
+COMPARISON = {
+    "statistic": replace(SHARED["statistic"], meaning=GEOMETRIC_MEAN),
+    "n_baseline": Field(
+        "n baseline",
+        "n 4/5 means that 4 runs of the baseline and 5 of the treatment count.",
+        out_of="n_treatment",
+        joint_label="n",
+    ),
+    "n_treatment": Field("n treatment"),
+    "n_unpaired": Field("Unpaired", "An unpaired run was left out, as the other arm lacks its task or its model."),
+    "n_lost_baseline": Field(
+        "Lost baseline",
+        "Lost 4/0 means that 4 runs of the baseline and none of the treatment were left out because of errors.",
+        out_of="n_lost_treatment",
+        joint_label="Lost",
+    ),
+    "n_lost_treatment": Field("Lost treatment"),
+    "depends_on_lost_runs": Field(
+        "Depends on lost runs",
+        "One arm lost more runs to errors, and the conclusion changes if those runs are given pessimistic values.",
+    ),
+    "n_limited_baseline": Field(
+        "Capped baseline",
+        "Capped 4/0 means that a limit, as on turns, stopped 4 runs of the baseline and none of the treatment.",
+        out_of="n_limited_treatment",
+        joint_label="Capped",
+    ),
+    "n_limited_treatment": Field("Capped treatment"),
+    **DISRUPTED_ARMS,
+    "tasks": Field("Tasks"),
+    "tasks_unpaired": Field("Tasks in one arm"),
+    "tasks_lower": Field(
+        "Tasks lower", "Tasks lower 8/10 means that the treatment is lower in 8 of 10 tasks.", out_of="tasks"
+    ),
+    "tasks_higher": Field(
+        "Tasks higher", "Tasks higher 8/10 means that the treatment is higher in 8 of 10 tasks.", out_of="tasks"
+    ),
+    "estimate_baseline": Field(partial(_arm_heading, "baseline"), format_by_row=estimate_format),
+    "estimate_treatment": Field(partial(_arm_heading, "treatment"), format_by_row=estimate_format),
+    "median_baseline": Field(partial(_median_heading, "baseline")),
+    "median_treatment": Field(partial(_median_heading, "treatment")),
+    "mean_baseline": Field("Mean baseline", format_by_row=estimate_format),
+    "mean_treatment": Field("Mean treatment", format_by_row=estimate_format),
+    "difference": Field(
+        "Difference",
+        "A difference is the treatment's value less the baseline's. For rates it is in percentage points (pts).",
+        format_by_row=_difference_format,
+    ),
+    "change": Field("Change", _CHANGE, signed_percent),
+    "effect": Field("Change", f"{_CHANGE} {_POINTS}", format_by_row=_effect_format),
+    "mean_change": Field("Mean change", "The change in the mean is the change in the bill.", signed_percent),
+    "test_name": Field("Test", spelled_out=TESTS),
+    "u": Field("U", "U counts the pairs of runs in which the baseline's run is the higher; a tie counts a half."),
+    "rank_biserial": Field(
+        "r",
+        "r runs from −1, where every run of the treatment is lower than every run of the baseline, up to 1.",
+        format=lambda value: f"{value:.2f}".replace("-", MINUS),
+    ),
+    "p_min": replace(SHARED["p"], label="Least p", meaning="The least p is the smallest that these ties allow."),
+    "significant": Field("Significant"),
+    "verdict": Field(
+        _verdict_heading,
+        "Within means that the intervals of the change and of the mean's change both lie inside the margin. "
+        "Higher or lower means that the change is significant and its whole interval lies beyond the margin. "
+        "Anything else is inconclusive.",
+        spelled_out={code: code for code in ("within", "higher", "lower", "inconclusive")},
+        footnote=_verdict_footnote,
+    ),
+    **CLUSTER,
+    **RESAMPLING,
+}

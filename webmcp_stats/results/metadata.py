@@ -1,0 +1,129 @@
+"""Read what a result is from its own columns: its analysis, its cells and its subject."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from webmcp_stats.errors import OptionError
+from webmcp_stats.results.declaration import ResultRow, declarations_of
+from webmcp_stats.results.rounding import Labels, heading, label, level, quantity
+from webmcp_stats.results.shared_fields import RUNS_INCLUDED, constant, fields_of
+
+
+def flat(result: pd.DataFrame) -> pd.DataFrame:
+    """A plain frame whose rows are numbered from 0. Labels in the index, as from `pd.concat` keys, become columns."""
+    if result.columns.has_duplicates:
+        raise OptionError(f"Column {result.columns[result.columns.duplicated()][0]!r} appears twice. Rename one.")
+    if "by" in result and pd.api.types.infer_dtype(result.get("confidence", [])) == "string":
+        raise OptionError("The numbers of this result have become text. Convert them, or read it without dtype=str.")
+    frame = pd.DataFrame(result).reset_index(drop=True)
+    for position, name in reversed(list(enumerate(result.index.names))):
+        values = result.index.get_level_values(position)
+        is_label = name is not None or (len(values) > 0 and not pd.api.types.is_integer_dtype(values))
+        column = " " * position if name is None else name
+        if is_label and column not in frame:
+            frame.insert(0, column, values)
+    return frame
+
+
+def kind_of(result: pd.DataFrame) -> str | None:
+    """The name of the analysis that made every row, or None."""
+    names = list(declarations_of(result))
+    return names[0] if len(names) == 1 else None
+
+
+def by_of(result: pd.DataFrame) -> list[str]:
+    """The columns that name a result's cells.
+
+    They are listed in its `by` column. Where those no longer tell the rows apart, because results were stacked or a
+    column was renamed, the text columns that the user added count too.
+    """
+    if not declarations_of(result):
+        return []
+    listed = result["by"].dropna().unique() if "by" in result else []
+    by = [name for name in dict.fromkeys(name for text in listed for name in json.loads(text)) if name in result]
+    fields = fields_of(result)
+    added = [name for name in result.columns if name not in (*by, *fields)]
+    own = [name for name, field in fields.items() if field.is_setting or field.names_row]
+    if added and result[list(dict.fromkeys([*by, *own]))].duplicated().any():
+        return [name for name in added if not pd.api.types.is_numeric_dtype(result[name])] + by
+    return by
+
+
+def varying_settings(result: pd.DataFrame) -> list[str]:
+    """The options that differ between the rows, such as the metric, or anything in stacked results."""
+    return [name for name, field in fields_of(result).items() if field.is_setting and result[name].nunique() > 1]
+
+
+def cell_names(result: pd.DataFrame, by: Sequence[str], labels: Labels) -> list[str]:
+    """A name for each row from these columns, such as "extract · Haiku"."""
+    parts = [[(heading if name == "metric" else label)(value, labels) for value in result[name]] for name in by]
+    return [" · ".join(row) for row in zip(*parts, strict=True)] or ["all runs"] * len(result)
+
+
+def key_columns(result: pd.DataFrame, without: Collection[str] = ()) -> list[str]:
+    """The columns that name the cells: the `by` columns, and the options that stacked results differ in."""
+    keys = by_of(result)
+    # The metric comes first, since other settings, such as the statistic, follow from it.
+    for setting in sorted(varying_settings(result), key=lambda name: (name != "metric", name)):
+        if setting not in without and number_rows(result, [*keys, setting]).max() > number_rows(result, keys).max():
+            keys = [*keys, setting]
+    return [name for name in keys if name not in without]
+
+
+def number_rows(result: pd.DataFrame, keys: Sequence[str]) -> NDArray[np.intp]:
+    """Give rows with the same keys the same number, from 0 in the order of the rows."""
+    if not keys:
+        return np.zeros(len(result), np.intp)
+    return np.asarray(result.groupby(list(keys), sort=False, dropna=False, observed=True).ngroup(), np.intp)
+
+
+def row_names(result: pd.DataFrame, labels: Labels) -> list[str]:
+    """A name for each row: its cell, and its metric, its arms or whatever else differs from the other rows'."""
+    return cell_names(result, key_columns(result), labels)
+
+
+def interval_level(row: ResultRow, name: str) -> float | None:
+    """The level that a row's interval for the estimate `name` really has."""
+    columns = (f"{name}_confidence", "confidence")
+    return next((float(row[column]) for column in columns if not pd.isna(row.get(column))), None)
+
+
+def with_interval(result: pd.DataFrame, position: int, name: str) -> str:
+    """One row's estimate for a sentence, such as "+25.6% (95% CI +1.2% to +75.9%)"."""
+    row = result.iloc[position].to_dict()
+    write, confidence = fields_of(result)[name].format_for(row), interval_level(row, name)
+    if pd.isna(row.get(f"{name}_low")) or not confidence:
+        return write(row[name])
+    return f"{write(row[name])} ({level(confidence)} CI {write(row[f'{name}_low'])} to {write(row[f'{name}_high'])})"
+
+
+def span(values: Any) -> str:
+    """The least and the greatest of some numbers, such as "4 to 5", or the one number if they are equal."""
+    low, high = quantity(values.min()), quantity(values.max())
+    return low if low == high else f"{low} to {high}"
+
+
+def at_alpha(result: pd.DataFrame) -> str:
+    """What follows the word "significant", such as " at 0.05"."""
+    alpha, alternative = constant(result, "alpha"), constant(result, "alternative")
+    return (f" at {alpha:g}" if alpha else "") + (" (one-sided)" if alternative in ("greater", "less") else "")
+
+
+def subject(result: pd.DataFrame, labels: Labels) -> str:
+    """Such as "Tokens, rerun against baseline, over passing runs", from the columns that do not vary."""
+    metric, baseline, treatment, include = (
+        constant(result, name) for name in ("metric", "baseline", "treatment", "include")
+    )
+    parts = ["Several metrics" if metric is None else heading(metric, labels)] if "metric" in result else []
+    if baseline is not None and "treatment" in result:
+        parts.append(
+            f"{'each arm' if treatment is None else label(treatment, labels)} against {label(baseline, labels)}"
+        )
+    if include in RUNS_INCLUDED:
+        parts.append(f"over {RUNS_INCLUDED[include]}")
+    return ", ".join(parts)

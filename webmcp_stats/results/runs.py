@@ -1,0 +1,266 @@
+"""The runs that an analysis works on, in cells, with their tasks and with the exclusions counted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from webmcp_stats.errors import DataError, OptionError, check_choice, unknown
+from webmcp_stats.results.cells import Cells, Notes, cell_codes, find_cells
+from webmcp_stats.results.disruptions import note_disruptions
+from webmcp_stats.results.inclusion import INCLUSION_COLUMNS, Include, errored, is_set, select_runs
+from webmcp_stats.results.inputs import (
+    Data,
+    Default,
+    Names,
+    as_list,
+    column_names,
+    has_values,
+    metric_values,
+    numbers,
+    resolve_by,
+    take,
+)
+from webmcp_stats.schema import TABLES
+from webmcp_stats.stats.arms import RunLabels, combined
+from webmcp_stats.stats.samples import Bools, Floats, Ints
+from webmcp_stats.stats.tasks import number_units
+from webmcp_stats.wording import counted
+
+FEW_TASKS = 5
+EVERY_ARM = ()
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One metric of the runs. `kept` marks those that count, and `excluded` and `notes` say why the others do not.
+
+    `lost` marks the runs that do not count because of an error.
+    `takes_logs` is false for a rate and a score, which change by points where spending changes by a factor.
+    """
+
+    metric: str
+    values: Floats
+    kept: Bools
+    lost: Bools
+    excluded: dict[str, Bools]
+    is_binary: bool
+    takes_logs: bool
+    notes: Notes
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The runs of some arms, which are named in column `on`. `arm` is each run's position in `arm_names`.
+
+    `unassigned` counts the runs that have no value in that column. `cluster` names the column that groups the tasks.
+    `positions` gives each run's row in the data.
+    """
+
+    data: Data
+    frame: pd.DataFrame
+    positions: Ints
+    cells: Cells
+    on: str | None
+    arm: Ints
+    arm_names: Sequence[Any]
+    unassigned: int
+    cluster: str | None
+
+    @classmethod
+    def read(
+        cls,
+        data: Data,
+        by: Names | None,
+        needed: Sequence[str],
+        on: str | None = None,
+        arms: Sequence[object] = EVERY_ARM,
+        cluster: str | None = None,
+    ) -> "Runs":
+        """Read the needed columns of all runs, or of those in the given arms."""
+        known = column_names(data)
+        if cluster is not None:
+            _check_cluster(cluster, on, known)
+        if on is not None:
+            check_choice("`on` column", on, known)
+            if not isinstance(by, Default) and on in as_list(by):
+                raise OptionError(f"{on!r} names the arms, so it cannot be in `by` too. Take it out of `by`.")
+        by = _adapted(by, on, cluster) if isinstance(by, Default) else by
+        context = ["condition", "model", "suite", "task", "limit", "disruption", *INCLUSION_COLUMNS]
+        frame = take(data, [*as_list(by), *needed, *as_list(on), *as_list(cluster), *context])
+        positions, arm, unassigned = np.arange(len(frame)), np.zeros(len(frame), np.intp), 0
+        if on is not None:
+            (arm, arms), unassigned = _find_arms(frame[on], arms), int(frame[on].isna().sum())
+            if (arm < 0).any():
+                frame, positions, arm = frame[arm >= 0].reset_index(drop=True), positions[arm >= 0], arm[arm >= 0]
+        if cluster is not None and (lacking := frame[cluster].isna().sum()):
+            raise DataError(f"Column {cluster!r} is empty for {counted(lacking, 'run')}. Give every run its cluster.")
+        keys = resolve_by(by, frame, known)
+        if isinstance(by, Default) and "task" in by and suites_share_task_names(frame):
+            keys.insert(sum(name in keys for name in by[: by.index("task")]), "suite")
+        return cls(data, frame, positions, find_cells(frame, keys), on, arm, arms, unassigned, cluster)
+
+    def of_pairs(self, pairs: Sequence[tuple[int, int]]) -> tuple["Runs", Ints]:
+        """The runs of each pair of arms, as arms 0 and 1 in cells of their own. Also gives each cell's pair."""
+        if list(pairs) == [(0, 1)] and len(self.arm_names) == 2:
+            return self, np.zeros(self.cells.size, np.intp)
+        sides = [self._rows_of_arms[arm] for pair in pairs for arm in pair]
+        rows = np.concatenate(sides)
+        pair, arm = np.divmod(np.repeat(np.arange(len(sides)), [len(side) for side in sides]), 2)
+        codes, pair_of_cell = number_units(pair, self.cells.codes[rows])
+        old_cell = np.zeros(len(pair_of_cell), np.intp)
+        old_cell[codes] = self.cells.codes[rows]
+        cells = Cells(self.cells.keys.take(old_cell).reset_index(drop=True), codes)
+        frame = self.frame.take(rows).reset_index(drop=True)
+        return replace(self, frame=frame, positions=self.positions[rows], cells=cells, arm=arm), pair_of_cell
+
+    @cached_property
+    def _rows_of_arms(self) -> list[Ints]:
+        return [np.flatnonzero(self.arm == arm) for arm in range(len(self.arm_names))]
+
+    @property
+    def by(self) -> list[str]:
+        return list(self.cells.keys.columns)
+
+    @cached_property
+    def task_columns(self) -> list[str]:
+        """The columns that tell a cell's tasks apart. The same name in two clusters or suites is two tasks."""
+        names = ["task"] if has_values(self.frame, "task") and self.on != "task" else []
+        if self.on != "task" and "suite" not in (self.on, *self.by) and suites_share_task_names(self.frame):
+            names.insert(0, "suite")
+        return [name for name in dict.fromkeys([*as_list(self.cluster), *names]) if name not in self.by]
+
+    @cached_property
+    def task(self) -> Ints:
+        """A number for each run's task. Only numbers that differ within a cell matter."""
+        return cell_codes(self.frame, self.task_columns)
+
+    @cached_property
+    def mixed(self) -> dict[str, Ints]:
+        """A number for each run's condition and model, where a cell could hold several."""
+        names = [name for name in ("condition", "model") if name in self.frame and name not in (self.on, *self.by)]
+        return {name: codes for name in names if (codes := cell_codes(self.frame, [name])).any()}
+
+    @cached_property
+    def labels(self) -> RunLabels:
+        stratum = np.zeros(len(self.frame), np.intp)
+        for codes in self.mixed.values():
+            stratum = combined(stratum, codes)
+        unit = self.task if self.cluster is None else cell_codes(self.frame, [self.cluster])
+        return RunLabels(self.cells.codes, self.task, stratum, unit)
+
+    @cached_property
+    def is_limited(self) -> Bools:
+        """The runs that hit a cap on turns, time or tokens."""
+        return is_set(self.frame, "limit")
+
+    def measure(self, metric: str, include: Include) -> Measured:
+        values = metric_values(self.data, self.frame, metric)
+        is_binary = metric == "passed" or pd.api.types.infer_dtype(self.frame[metric]) == "boolean"
+        if is_binary and not np.isin(values[~np.isnan(values)], (0, 1)).all():
+            raise DataError(f"Column {metric!r} must hold true/false or 1/0. Put partial credit in `score`.")
+        notes = Notes(self.cells.size)
+        if metric == "passed" and include == "all":
+            unjudged = np.isnan(values) & errored(self.frame)
+            values[unjudged] = 0
+            errors = self.cells.tally(unjudged)
+            notes.add_each(errors > 0, lambda n: f"{counted(n, 'error')} counted as failing", errors)
+        selection = select_runs(self.frame, include, values, metric)
+        selection.explain(self.cells, notes)
+        note_disruptions(self.frame, selection.kept, self.cells, notes)
+        notes.add(self.unassigned > 0, f"{counted(self.unassigned, 'run')} of the data excluded (no {self.on})")
+        if not is_binary and metric not in TABLES["runs"] and _is_zeros_and_ones(values):
+            notes.add(True, f"{metric} is only 0 or 1: as a true/false column it would be analysed as a rate")
+        lost = errored(self.frame) & ~selection.kept & (numbers(self.frame, "replayed") != 1)
+        takes_logs = not is_binary and metric != "score"
+        return Measured(metric, values, selection.kept, lost, selection.excluded, is_binary, takes_logs, notes)
+
+    def note_mixing(self, notes: Notes, rows: Bools) -> None:
+        """Say which cells have an arm that holds several conditions or models among these rows."""
+        for name, codes in self.mixed.items():
+            distinct = self.count_distinct(codes, rows)
+            is_mixed = self.count_distinct(combined(self.arm, codes), rows) > self.count_distinct(self.arm, rows)
+            notes.add_each(is_mixed, lambda n, what=name: f"mixes {counted(n, what)}", distinct)
+
+    def count_distinct(self, codes: Ints, rows: Bools) -> Ints:
+        """How many different codes each cell has among these rows."""
+        return np.bincount(number_units(self.cells.codes[rows], codes[rows])[1], minlength=self.cells.size)
+
+
+def note_few_units(notes: Notes, units: Ints, cluster: str | None) -> None:
+    noun = "tasks" if cluster is None else "clusters"
+    is_few = (units > 1) & (units <= FEW_TASKS)
+    notes.add_each(is_few, lambda n: f"with only {n} {noun}, little can be said of other {noun} like these", units)
+
+
+def note_zeros(notes: Notes, estimated: NDArray[np.object_], values: Floats, cell: Ints) -> None:
+    """Say how values of 0 or less were treated. Call this only if the geometric mean is the preferred statistic."""
+    counts = np.bincount(cell[values <= 0], minlength=len(estimated))
+    if not counts.any():
+        return
+    raised = "raised to the task's smallest positive value for the geometric mean"
+    notes.add_each(
+        (counts > 0) & (estimated == "geometric mean"), lambda n: f"{counted(n, 'value')} of 0 {raised}", counts
+    )
+    notes.add_each(
+        (counts > 0) & (estimated == "mean"),
+        lambda n: f"the mean is used instead of the geometric mean, because of {counted(n, 'value')} of 0 or less",
+        counts,
+    )
+
+
+def _is_zeros_and_ones(values: Floats) -> bool:
+    zeros, ones = np.count_nonzero(values == 0), np.count_nonzero(values == 1)
+    return bool(zeros and ones and zeros + ones == np.count_nonzero(~np.isnan(values)))
+
+
+def _check_cluster(cluster: str, on: str | None, known: Sequence[str]) -> None:
+    check_choice("`cluster` column", cluster, known)
+    if cluster == on:
+        raise OptionError(f"{on!r} names the arms, so it cannot be the cluster too. A cluster is a group of tasks.")
+
+
+def _adapted(by: Default, on: str | None, cluster: str | None) -> Default:
+    """A default `by` without `on`, and without the task where tasks are clustered.
+
+    When models are the arms, the conditions take their place, to stay apart.
+    """
+    names = ["condition" if name == on == "model" else name for name in by]
+    return Default(name for name in names if name != on and (cluster is None or name not in ("task", cluster)))
+
+
+def _find_arms(column: "pd.Series[str]", arms: Sequence[object]) -> tuple[Ints, Sequence[object]]:
+    """Each row's position among the arms, or -1, and the arms. The command line gives a number or a flag as text."""
+    codes, values = pd.factorize(column, sort=True)
+    if not len(arms):
+        return codes, values.tolist()
+    position = np.full(len(values) + 1, -1)
+    for index, arm in enumerate(arms):
+        matches = find_arm(values.tolist(), arm, str(column.name))
+        if (position[matches] >= 0).any():
+            raise OptionError(f"Two of the arms to compare are both {arm!r}. Name different ones.")
+        position[matches] = index
+    return position[codes], arms
+
+
+def find_arm(names: Sequence[object], arm: object, on: str) -> list[int]:
+    """The positions of an arm among the values of column `on`."""
+    matches = [code for code, name in enumerate(names) if name == arm or str(name) == str(arm)]
+    if not matches and isinstance(arm, str):  # "0" names the arm 0.0
+        number = pd.to_numeric(arm, errors="coerce")
+        matches = [code for code, name in enumerate(names) if name == number]
+    if not matches:
+        raise unknown(on, arm, names)
+    return matches
+
+
+def suites_share_task_names(frame: pd.DataFrame) -> bool:
+    """Whether one name stands for several tasks. A suite that only goes with the condition is another matter."""
+    if not has_values(frame, "suite") or frame["suite"].nunique() < 2:
+        return False
+    names = [name for name in ("condition", "task") if name in frame]
+    return bool(cell_codes(frame, [*names, "suite"]).max() > cell_codes(frame, names).max())

@@ -1,1 +1,0 @@
-"""What a tool surface costs and how agents use it: budgets, traces, responses and catalogs."""

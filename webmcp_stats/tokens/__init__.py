@@ -1,0 +1,1 @@
+"""Tokens: counting them, reading them from providers' usage objects, and pricing them."""
