@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: paper test lint lab notebooks pictures bench simulate
+.PHONY: paper test quick lint lab notebooks pictures bench simulate
 
 paper: .venv/.installed  ## The founding study's tables, figures and report, in figures/
 	$(BIN)/webmcp-stats build data/webmcp/study.toml -o figures
 
 test: .venv/.installed-dev  ## The tests, the docstrings' examples and the notebooks
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+quick: .venv/.installed-dev  ## The tests that need no browser, no notebook kernel and no installed wheel
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not (browser or notebook or install)"
 
 lint: .venv/.installed-dev  ## Style, types and the order of imports
 	$(BIN)/ruff check .
@@ -25,7 +28,7 @@ notebooks: .venv/.installed-dev  ## Run the notebooks again and store their outp
 pictures: .venv/.installed  ## The small figures of the manual
 	$(BIN)/python docs/figures/draw.py
 
-bench: .venv/.installed-dev  ## Speed beside the peers; ONLY=peers, release, ingest, audit, tokens, processes or scale picks a part
+bench: .venv/.installed-dev  ## Speed beside the peers; ONLY=peers picks a part
 	$(BIN)/python -m benchmarks $(ONLY)
 
 simulate: .venv/.installed  ## False positives, coverage and power of the defaults; ONLY=power picks a part

@@ -49,6 +49,13 @@ def write(tmp_path):
     return write
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "chromium" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.browser)
+
+
 def pytest_sessionfinish(session):
     """Where everything is installed, a skipped test is a hidden failure."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")

@@ -17,6 +17,7 @@ def outputs(cell):
     return found
 
 
+@pytest.mark.notebook
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_alone_and_its_stored_output_is_current(path, request, monkeypatch):
     monkeypatch.setenv("TQDM_DISABLE", "1")  # whether a bar shows depends on the machine's speed

@@ -43,6 +43,7 @@ def outputs():
 
 
 @pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.notebook
 def test_a_notebook_shows_each_figure_once_with_its_caption(outputs, cell):
     shown = [output.get("data", {}) for output in outputs[cell]]
     images = sum("image/png" in data for data in shown)
@@ -51,6 +52,7 @@ def test_a_notebook_shows_each_figure_once_with_its_caption(outputs, cell):
     assert [output for output in outputs[cell] if output.output_type == "stream"] == []
 
 
+@pytest.mark.notebook
 def test_tab_completion_offers_only_plots(outputs):
     assert "".join(output.text for output in outputs[COMPLETE]).split() == ws.plot.__all__ == dir(ws.plot)
 

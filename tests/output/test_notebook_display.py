@@ -12,6 +12,7 @@ import webmcp_stats as ws
 ARMS = ("baseline", "delta-rerun")
 
 
+@pytest.mark.notebook
 def test_our_errors_show_the_users_lines_and_other_errors_are_unchanged():
     sources = [
         "import webmcp_stats as ws\ndef mine(arm):\n    return ws.compare(ws.example(), 'baseline', arm)",
