@@ -44,9 +44,11 @@ def test_a_record_inherits_labels_and_settings_but_no_measurements(write):
 
 @pytest.mark.parametrize("is_in_memory", [False, True])
 def test_named_parts_in_columns(write, is_in_memory):
-    path = write("r.csv", "task,old_tokens,old_ok,new_tokens,new_ok,total_tokens\na,5,yes,3,no,8\nb,7,no,,,7\n")
+    path = write(
+        "r.csv", "task,old_tokens,old_ok,new_tokens,new_ok,total_tokens\n,-,,-,,-\na,5,yes,3,no,8\nb,7,no,,,7\n"
+    )
     columns = {"tokens": "{condition:old|new}_tokens", "passed": "{condition}_ok"}
-    runs = ws.load(pd.read_csv(path) if is_in_memory else path, columns=columns).runs
+    runs = ws.load(pd.read_csv(path, na_values="-") if is_in_memory else path, columns=columns).runs
     expected = [("a", "old", 5, True), ("a", "new", 3, False), ("b", "old", 7, False)]
     assert values(runs, "task", "condition", "tokens", "passed") == expected
 
@@ -109,3 +111,16 @@ def test_the_command_line_and_study_toml_take_the_same_notation(write, tmp_path)
     study = ws.Study(write("study.toml", f'title = "T"\n[data]\n{keys}'))
     for data in (ws.load(tmp_path / "store"), study.data):
         assert values(data.runs, "condition", "task", "tokens", "correct") == [("old", "a", 3, "B")]
+
+
+def test_rows_does_not_turn_a_wrapper_into_a_run(write):
+    path = write("r.json", {"model": "m", "total_tokens": 10, "results": [RUN | {"task": "a", "repeat": 1}] * 2})
+    with pytest.warns(ws.ResultWarning, match="same cell and repeat"):
+        assert values(ws.load(path, rows="runs").runs, "tokens") == [5, 5]
+    outer = ws.survey(path).iloc[1]
+    assert values(eval(outer["call"]).runs, "tokens") == [10]
+
+
+def test_a_stated_rate_is_kept_in_a_long_document(write):
+    document = {"accuracy": 0.25, "results": [RUN | {"task": f"t{number}"} for number in range(6000)]}
+    assert set(values(ws.load(write("r.json", document)).runs, "stated_accuracy", "stated_runs")) == {(0.25, 6000)}

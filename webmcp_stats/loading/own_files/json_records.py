@@ -142,7 +142,7 @@ class _Reader:
             count += len(chunk.records)
             last_task = None if is_whole_file or "task" not in fields else fields["task"][-1]
             header = self._header or next(iter(self._kinds.others.values()), {})
-            if is_whole_file and (chunk.outers or header):
+            if (is_whole_file or not file.unit) and (chunk.outers or header):
                 fields |= _stated_rates([outer or header for outer in chunk.outers] or [header] * len(chunk.records))
             yield from self._rows(fields, chunk)
         file.number = 0
@@ -162,10 +162,8 @@ class _Reader:
             paths = list(map(parse_path, hints.records))
         elif not file.unit and (rows := rows_of_frame(documents[0])):
             paths, opening = [], list(enumerate(rows, 1))
-        elif hints.rows or (hints.is_forced and record_profile(documents[0], hints.naming).measurements):
-            paths = []
         else:
-            steps = path_to_runs(documents, hints.naming, hints.is_for_join)
+            steps = self._steps_to_runs(documents)
             paths = [RecordPath((Step(), *steps) if file.unit else steps)] if steps else []
         if not paths:
             while opening:
@@ -174,9 +172,20 @@ class _Reader:
             return
         self._path = ", ".join(map(str, paths))
         found = self._entries(chain(opening, numbered), paths)
-        while some := list(islice(found, size)):
+        while some := list(islice(found, size if file.unit else None)):  # one document is in memory already
             numbers, entries = zip(*some, strict=True)
             yield _Chunk(numbers, *zip(*entries, strict=True))
+
+    def _steps_to_runs(self, documents: list[Record]) -> tuple[Step, ...]:
+        """Where the runs are if `records` does not say. `rows` settles a doubt in favour of the outer records."""
+        hints = self._hints
+        is_stated = (hints.rows or hints.is_forced) and record_profile(documents[0], hints.naming).measurements
+        try:
+            return () if is_stated and hints.is_forced else path_to_runs(documents, hints.naming, hints.is_for_join)
+        except Question:
+            if is_stated or hints.is_forced:
+                return ()
+            raise
 
     def _top_level(self, numbered: list[tuple[int, Any]]) -> _Chunk:
         numbers, records = zip(*numbered, strict=True)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from webmcp_stats.dataset.conform import Values, typed
 from webmcp_stats.dataset.named_parts import NamePattern
+from webmcp_stats.dataset.spelling import UNKNOWN_WORDS
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.field_names import MEASUREMENTS, usual_meaning
 from webmcp_stats.loading.files.file import File
@@ -62,6 +63,8 @@ def unpivoted(
         for labels, cells in by_labels.items()
         if any(lists[field][row] is not None for field in cells.values())
     ]
+    # A row of units under the header, such as ",-,-", says nothing at all.
+    runs = [run for run in runs if not all(_is_unknown(values[run[0]]) for values in lists.values())]
     matched = {name: pattern for name, pattern in patterns if any(name in cells for cells in by_labels.values())}
     parts = [part for part, _ in next(iter(by_labels))]
     columns = {part: [labels[index][1] for _, labels, _ in runs] for index, part in enumerate(parts)}
@@ -74,6 +77,10 @@ def unpivoted(
         is_of_the_row = meaning in columns or meaning in {*MEASUREMENTS, *TOKEN_COLUMNS, "run_id"}
         columns[f"wrapper.{field}" if is_of_the_row else field] = [lists[field][row] for row, _, _ in runs]
     return columns, [row for row, _, _ in runs], matched | dict.fromkeys(parts, next(iter(matched.values())))
+
+
+def _is_unknown(value: object) -> bool:
+    return value is None or (isinstance(value, str) and value.lower() in UNKNOWN_WORDS)
 
 
 @lru_cache(maxsize=256)

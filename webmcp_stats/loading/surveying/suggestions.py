@@ -23,7 +23,7 @@ from webmcp_stats.loading.assembling.factors import (
     splits_into_grid,
     subdivides,
 )
-from webmcp_stats.loading.files.field_names import COMPARED_COLUMNS, MEASUREMENTS, renaming_of, usual_meaning
+from webmcp_stats.loading.files.field_names import COMPARED_COLUMNS, IDENTITY, MEASUREMENTS, renaming_of, usual_meaning
 from webmcp_stats.loading.files.file import File, Hints, kind_of
 from webmcp_stats.loading.files.places import GENERIC_NAMES
 from webmcp_stats.loading.files.protocol import NotRuns
@@ -483,7 +483,7 @@ class Suggestion:
             name, stated = stated_count(fields)
             if stated > self.kind.files.get(file, math.inf) and not (self.kind.is_sampled and self.kind.steps):
                 self.notes.append(
-                    f"{file.path} has {name} = {stated:,} but fewer records, so it may list only failures."
+                    f"{file.path} has {name} = {stated:,}, so these may be summaries or only the failures."
                 )
                 self.is_listed_in_part = True
                 return
@@ -561,7 +561,7 @@ class Suggestion:
         theirs += [{name: x[0] for name, x in table.items()} for kind in rivals for _, table in kind.tables]
         shapes = one_of_each_shape(mine)
         common = [name for name in mine[0] if all(name in shape for shape in shapes) and not set(name) & set("[]=")]
-        for name in common if self.kind.entries else ():
+        for name in common if self.kind.entries and theirs else ():
             value = mine[0][name]
             is_shared = type(value) is str and "|" not in value and all(name in x and x[name] != value for x in theirs)
             if is_shared and all(record[name] == value for record in mine):
@@ -586,8 +586,8 @@ class Suggestion:
         texts = [str(RecordPath(self._named(steps), *self._filter)) for steps in (kind.steps, *kind.other_paths)]
         if texts[0]:
             self.options["records"] = texts[0] if len(texts) == 1 else texts
-        elif kind.entries and "rows" not in self.options and not self._is_read_by_itself():
-            self.options["rows"] = "runs"
+        elif kind.entries:
+            self._insist_on_top_level()
 
     def _named(self, steps: tuple[Step, ...]) -> tuple[Step, ...]:
         named = []
@@ -600,19 +600,21 @@ class Suggestion:
         is_list = bool(named) and bool(self.files[0].unit) and not named[0].path
         return (*([Step()] * is_list), *named)
 
-    def _is_read_by_itself(self) -> bool:
-        """Whether `load` takes the top-level records for the runs without being told."""
-        naming = self._hints.naming._replace(
-            mapped=tuple((x, y) for x, y in self.columns.items() if y and "{" not in y)
-        )
-        try:
-            records = [entry.record for entry in spread(self.kind.entries)]
-            if path_to_runs(records, naming, is_for_join=False):
-                return False
-        except Question:
-            return False
+    def _insist_on_top_level(self) -> None:
+        """Add an option if `load` would not take the top-level records for the runs by itself."""
+        mapped = tuple((name, field) for name, field in self.columns.items() if field and "{" not in field)
+        naming = self._hints.naming._replace(mapped=mapped)
+        records = [entry.record for entry in spread(self.kind.entries)]
         profile = record_profile(records[0], naming)
-        return bool(profile.measurements or profile.columns & {"task", "run_id", "repeat"} or len(self.files) == 1)
+        try:
+            would_go_deeper = bool(path_to_runs(records, naming, is_for_join=False))
+            is_read = bool(profile.measurements or profile.columns & IDENTITY or len(self.files) == 1)
+        except Question:
+            would_go_deeper, is_read = not profile.measurements, False
+        if would_go_deeper:
+            self.options["records"] = str(RecordPath((), *self._telling_field([])))
+        elif not is_read:
+            self.options.setdefault("rows", "runs")
 
     def likelihood(self) -> float:
         """A score by which to order kinds, the likeliest runs first."""
@@ -629,15 +631,16 @@ class Suggestion:
             + 1.2 * math.log10(min(max(self.size, 1), 3000))
             + 0.5 * math.log10(max(len(self.fields), 1))
             - 3 * min(1, 4 * statistics)
-            - 2 * (not self.has_values())
+            - 2 * (not any(isinstance(x, int | float) for values in self.fields.values() for x in values[:3]))
             - 2 * (self.size < 3)
             - 4 * self.is_listed_in_part
         )
 
     def has_values(self) -> bool:
         """Whether the records have a measurement, or any number or flag of their own."""
-        sample = (value for values in self.fields.values() for value in values[:3])
-        return bool(self.kind.profile.measurements) or any(isinstance(value, int | float) for value in sample)
+        sample = (value for name, values in self.fields.items() if "." not in name for value in values[:3])
+        is_measured = bool(self.kind.profile.measurements or self._sources.keys() & MEASUREMENTS)
+        return is_measured or any(isinstance(value, int | float) for value in sample)
 
     def is_run_like(self) -> bool:
         """Whether the records look so much like runs that the records inside them are probably their parts."""

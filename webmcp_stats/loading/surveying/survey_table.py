@@ -210,7 +210,7 @@ def as_text_list(
     for number, row in zip(survey.index + 1, survey.head(most).to_dict("records"), strict=False):
         lines = [f"{number}. {_heading(row)}"]
         fields = [each.partition(" (")[0] if is_brief else each for each in row["fields"].split("; ")]
-        lines.append(f"Fields: {some_of(fields, _MOST_FIELDS_SHOWN, separator=', ' if is_brief else '; ')}")
+        lines.append(f"Fields: {some_of(fields, _MOST_FIELDS_SHOWN)}")
         lines += [row["note"]] if row["note"] else []
         options = json.loads(row["options"])
         if is_brief and isinstance(row["source"], list) and len(row["source"]) > _LONGEST_LIST:
