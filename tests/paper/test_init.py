@@ -91,6 +91,7 @@ def test_the_example_is_copied_with_its_credit(tmp_path):
     assert len(ws.Study(tmp_path).data.runs) == 135 and "zenodo" in (tmp_path / "data/README.md").read_text("utf-8")
 
 
+@pytest.mark.notebook
 def test_the_notebook_runs(awkward_paper):
     notebook = nbformat.read(awkward_paper / "paper.ipynb", 4)
     nbformat.validate(notebook)

@@ -61,10 +61,14 @@ class Field:
 
 
 class Finding(NamedTuple):
-    """One sentence on what a result shows, and the index labels of the rows that it rests on."""
+    """A statement about a result, with the index labels of the rows and the names of the columns that it cites.
+
+    A report shows those columns even if the study hides them. Without `columns`, it shows the whole default table.
+    """
 
     text: str
     rows: Sequence[Hashable] = ()
+    columns: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

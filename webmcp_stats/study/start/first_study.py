@@ -159,16 +159,16 @@ class Draft:
     claims: dict[str, Section] = field(default_factory=dict)
 
 
-def experiment_draft() -> Draft:
+def experiment_draft(title: str = "Do this site's WebMCP tools save tokens?", baseline: str = "reading") -> Draft:
     """For runs that are still to be made. Each table takes in whatever tasks and models the author adds."""
     tables: dict[str, Section] = {
-        "comparison": {"analysis": "compare", "baseline": "reading", "correction": _CORRECTION},
+        "comparison": {"analysis": "compare", "baseline": baseline, "correction": _CORRECTION},
         "passes": {"analysis": "pass_rates"},
-        "explanation": {"analysis": "explain", "baseline": "reading", "treatment": "tools"},
+        "explanation": {"analysis": "explain", "baseline": baseline, "treatment": "tools"},
         "summary": {"analysis": "summarize"},
     }
     figures = {name: {"table": name} for name in ("comparison", "explanation")}
-    return Draft("Do this site's WebMCP tools save tokens?", tables=tables, figures=figures)
+    return Draft(title, tables=tables, figures=figures)
 
 
 def data_draft(data: Dataset, guess: Guess) -> Draft:
@@ -193,7 +193,7 @@ class _Drafter:
         self._data, self._guess = data, guess
         self._cells = [*filter(None, [guess.on]), *guess.by]
         is_few = guess.on == "condition" and 0 < len(guess.treatments) == len(guess.arms) - 1
-        self.draft = Draft(_title(guess), conditions=guess.arms if is_few else [])
+        self.draft = Draft(_title(guess, data), conditions=guess.arms if is_few else [])
 
     def add_comparison(self) -> None:
         guess = self._guess
@@ -289,10 +289,12 @@ class _Drafter:
         self.draft.claims[name] = {"text": text, "table": table, "where": where, "column": column, "value": value}
 
 
-def _title(guess: Guess) -> str:
+def _title(guess: Guess, data: Dataset) -> str:
     metric = "the pass rate" if guess.metric == "passed" else heading(guess.metric).lower().partition(" (")[0]
     if len(guess.treatments) == 1:
         return f"Does {label(guess.treatments[0])} differ from {label(guess.baseline)} in {metric}?"
     if guess.treatments:
         return f"Which {guess.on}s differ from {label(guess.baseline)} in {metric}?"
-    return f"Which {guess.on} does best?" if len(guess.arms) > 2 else "Results"
+    suites = data.read("runs", ["suite"])["suite"]
+    benchmark = f" on {suites.iloc[0]}" if suites.nunique() == 1 and suites.notna().all() else ""
+    return f"Which {guess.on} does best{benchmark}?" if len(guess.arms) > 2 else "Results"
