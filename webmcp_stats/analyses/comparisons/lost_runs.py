@@ -6,6 +6,7 @@ is. The check repeats the comparison with a pessimistic value for each lost run.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -24,31 +25,41 @@ LOST_RUNS = "lost runs"
 _ONE_SIDED = 2
 
 
-def with_lost_runs(batch: CellBatch, always_pairs_strata: bool = False) -> CellBatch:
-    """The same batch, with each lost run counted at the worst value of its task in either arm."""
+def with_lost_runs(
+    batch: CellBatch, always_pairs_strata: bool = False, best: Literal["high", "low"] | None = None
+) -> CellBatch:
+    """The same batch, with each lost run counted at the worst value of its task in either arm.
+
+    `best` says which values of the metric are good. By default, high values are good only for `passed` and `score`.
+    """
     runs, measured = batch.selected.runs, batch.selected.measured
     if not measured.lost.any():
         return batch
-    return batch._replace(selected=pair_arms(runs, _restore(runs, measured), always_pairs_strata))
+    return batch._replace(selected=pair_arms(runs, _restore(runs, measured, best), always_pairs_strata))
 
 
-def assumed_value(metric: object) -> str:
+def assumed_value(metric: object, best: Literal["high", "low"] | None = None) -> str:
     """What a lost run is counted as, in words."""
-    if metric == "passed":
+    if metric == "passed" and best != "low":
         return "a failure"
-    return f"the {'lowest' if metric == 'score' else 'highest'} value of its task"
+    return f"the {'lowest' if _is_high_good(metric, best) else 'highest'} value of its task"
 
 
-def _restore(runs: Runs, measured: Measured) -> Measured:
+def _is_high_good(metric: object, best: Literal["high", "low"] | None) -> bool:
+    return best == "high" if best else metric in ("passed", "score")
+
+
+def _restore(runs: Runs, measured: Measured, best: Literal["high", "low"] | None) -> Measured:
     """Fill in the lost runs.
 
     A run stays excluded if its arm has no other run in the cell, or if no run of its task and model has a value.
     """
-    kept = measured.kept
-    if measured.metric == "passed":
-        worst = np.zeros(len(kept))
+    kept, is_high_good = measured.kept, _is_high_good(measured.metric, best)
+    is_outcome = measured.metric == "passed" or (measured.is_binary and best is not None)
+    if is_outcome:
+        worst = np.full(len(kept), 0.0 if is_high_good else 1.0)
     else:
-        further = np.fmin if measured.metric == "score" else np.fmax
+        further = np.fmin if is_high_good else np.fmax
         group, groups = number_units(runs.cells.codes, combined(runs.task, shared_strata(runs, kept)[0]))
         of_groups = np.full(len(groups), np.nan)
         further.at(of_groups, group[kept], measured.values[kept])
@@ -59,7 +70,7 @@ def _restore(runs: Runs, measured: Measured) -> Measured:
 
     selection = Selection(kept | is_restored, {why: rows & ~is_restored for why, rows in measured.excluded.items()})
     notes, counts = Notes(runs.cells.size), runs.cells.tally(is_restored)
-    assumed = assumed_value(measured.metric)
+    assumed = "a failure" if is_outcome else assumed_value(measured.metric, best)
     notes.add_each(counts > 0, lambda n: f"{counted(n, 'run')} lost to errors, each counted as {assumed}", counts)
     selection.explain(runs.cells, notes)
     values = np.where(is_restored, worst, measured.values)
