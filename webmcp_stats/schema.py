@@ -93,6 +93,15 @@ TABLES: dict[str, dict[str, Column]] = {
         "cost_usd": Column("number", "Cost", "USD"),
         "replayed": Column("boolean", "Replayed from a cache"),
     },
+    "messages": {
+        **_RUN_ID,
+        **_POSITION,
+        "role": Column("text", "Role"),
+        "agent": Column("text", "Agent"),
+        "text": Column("text", "Text"),
+        "turn": Column("integer", "Turn"),
+        "calls_before": Column("integer", "Earlier tool calls"),
+    },
     "payloads": {
         **_CONDITION,
         **_TOOL,

@@ -54,12 +54,14 @@ def shop():
 
 def test_a_run_reads_in_order(shop):
     lines = str(shop.trace("r")).splitlines()
-    assert lines[:13] == [
+    assert lines[:15] == [
         "Run r",
         "verdict    failed",
         "task       buy",
         "usage      1,230 tokens: 1,200 input, 30 output",
         "cost       $0.0020",
+        "The source has no token counts for 1 of the 3 model calls.",
+        "The source has no text of the conversation.",
         "",
         "Model call 1: 510 tokens: 500 input, 10 output",
         "Tool call 1: search",
@@ -69,7 +71,7 @@ def test_a_run_reads_in_order(shop):
         '      "hits": [',
         '        "private 0",',
     ]
-    assert lines[18:] == [
+    assert lines[20:] == [
         "    ... (44 lines in all)",
         "",
         "Model call 2: 720 tokens: 700 input, 20 output",
@@ -78,7 +80,6 @@ def test_a_run_reads_in_order(shop):
         "  ERROR: 2 tokens, 7 characters",
         "    refused",
         "",
-        "Model call 3 (grader): tokens unknown",
         "Final answer",
         "    Sold out",
     ]
@@ -90,7 +91,7 @@ def test_html_folds_long_responses_and_can_leave_text_out(shop):
     assert "details" in page.tags
     assert '\n    "private 39"\n' in page.text
     text = Page(shop.trace("r").to_html(responses=False)).text
-    assert [word for word in ("private", "refused", "Sold out", "has no text") if word in text] == []
+    assert [word for word in ("private", "refused", "Sold out", "no text of it") if word in text] == []
     assert all(words in text for words in ("200 tokens", "café", "left out"))
 
 

@@ -25,16 +25,16 @@ from webmcp_stats.trace.timeline import timelines
 class Dataset(Tables):
     """Runs of agents and what happened in them, as tidy tables.
 
-    `load` makes one from files. Its tables are `runs`, `calls`, `turns`, `payloads`, `tools` and `sources`. Each is
-    a plain DataFrame with nullable types, in which unknown is null and never 0. What you add to a table or change in
-    it is seen by the analyses and by `save`, and a run that you remove from `runs` leaves the other tables too.
+    `load` makes one from files. Its tables are `runs`, `calls`, `turns`, `messages`, `payloads`, `tools` and
+    `sources`. Each is a plain DataFrame with nullable types, in which unknown is null and never 0. The analyses and
+    `save` see what you add to a table or change in it, and a run that you remove from `runs` leaves the other tables.
 
     `join`, `derive`, `relabel`, `where` and `price` each return a new Dataset, and note what they did in its
     `history`. `trace` shows one run.
 
     Parameters
     ----------
-    runs, calls, turns, payloads, tools : DataFrame, optional
+    runs, calls, turns, messages, payloads, tools : DataFrame, optional
         Columns of the schema get its types, those that are missing are added as null, and others are kept.
 
     Examples
@@ -50,10 +50,12 @@ class Dataset(Tables):
         runs: pd.DataFrame | None = None,
         calls: pd.DataFrame | None = None,
         turns: pd.DataFrame | None = None,
+        messages: pd.DataFrame | None = None,
         payloads: pd.DataFrame | None = None,
         tools: pd.DataFrame | None = None,
     ) -> None:
-        given = {"runs": runs, "calls": calls, "turns": turns, "payloads": payloads, "tools": tools}
+        given = {"runs": runs, "calls": calls, "turns": turns, "messages": messages}
+        given |= {"payloads": payloads, "tools": tools}
         frames = {name: pd.DataFrame() if (frame := given.get(name)) is None else frame for name in TABLES}
         super().__init__(Backing({name: from_frame(name, frames[name]) for name in TABLES}))
 
@@ -155,7 +157,7 @@ class Dataset(Tables):
         return self._after(relabel, labels)
 
     def where(self, mask: "pd.Series[bool] | Sequence[bool] | None" = None, /, **conditions: Any) -> Self:
-        """Keep the runs that meet every condition, with their calls, turns and tools.
+        """Keep the runs that meet every condition, with their calls, turns, messages and tools.
 
         Parameters
         ----------
@@ -216,13 +218,14 @@ class Dataset(Tables):
     def trace(self, run_id: str, other: str | None = None) -> Trace:
         """Show one run step by step, or two side by side with the place where they part.
 
-        A trace has the run's labels and verdict, each model call with its tokens, each tool call with its arguments
-        and response, and the final answer. It says so where the source lacks any of these.
+        A trace has the run's labels and verdict, and then in order its messages, each model call with its tokens, each
+        tool call with its arguments and response, and the final answer. It says so if the log lacks any of these, or
+        if the agent never answered.
 
         Parameters
         ----------
         run_id, other : str
-            Values of ``runs["run_id"]``. Two runs part at the first tool call whose tool, arguments or response differ.
+            Values of ``runs["run_id"]``. Two runs are lined up by their tool calls.
 
         Returns
         -------

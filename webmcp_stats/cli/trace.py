@@ -20,7 +20,7 @@ _PAGE_START = (
 @reads_source
 @click.argument("run_id")
 @click.argument("other", required=False, metavar="[OTHER_RUN_ID]")
-@click.option("--full", is_flag=True, help="Show long arguments and responses whole.")
+@click.option("--full", is_flag=True, help="Show long messages, arguments and responses whole.")
 @click.option("--format", "output_format", type=click.Choice(["text", "html"]), default="text", help="html is a page.")
 def trace(data: "Dataset", run_id: str, other: str | None, full: bool, output_format: str) -> None:
     """Show one run step by step, or two side by side.

@@ -15,7 +15,13 @@ from webmcp_stats.wording import counted, listed, shortened, some_of
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS, _MOST_NAMED = 24, 8, 100, 3
 _LABELS = ("condition", "suite", "task", "model")
 _OUTCOMES = ("passed", "error", "limit", "replayed", "tokens")
-_OTHER_TABLES = {"calls": "tool call", "turns": "model call", "payloads": "payload", "tools": "tool listing"}
+_OTHER_TABLES = {
+    "calls": "tool call",
+    "turns": "model call",
+    "messages": "message",
+    "payloads": "payload",
+    "tools": "tool listing",
+}
 _UNKNOWN = "(none)"
 _NOT_RUN = "–"
 _REASONS = {

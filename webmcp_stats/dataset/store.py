@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,18 @@ MANIFEST = "webmcp-stats.json"
 FORMAT_VERSION = 1
 STAMPS = "stamps"  # what `ingest` remembers of each file, to tell whether it has changed
 _FORMAT = "webmcp-stats-store"
-_REPLACEABLE = {MANIFEST, ".DS_Store", "Thumbs.db", "desktop.ini"}
-_REPLACEABLE |= {f"{table}.parquet" for table in (*TABLES, STAMPS)}
-_LONG_TEXT = {"result", "final_response"}
+# A store has a file for this table only if the table has rows. Release 0.3.0 reads the other tables and ignores it.
+_OPTIONAL_TABLE = "messages"
+_REQUIRED_TABLES = [table for table in TABLES if table != _OPTIONAL_TABLE]
+_REPLACEABLE = {MANIFEST, f"{STAMPS}.parquet", ".DS_Store", "Thumbs.db", "desktop.ini"}
+_LONG_TEXT = {"result", "final_response", "text"}
 _ROW_GROUP_BYTES = 32 << 20
 _ALWAYS_HASHED_BYTES = 1 << 20
 
 
 def is_store(folder: Path) -> bool:
     """Whether the folder is a store or the remains of one."""
-    return (folder / MANIFEST).exists() or all((folder / f"{table}.parquet").exists() for table in TABLES)
+    return (folder / MANIFEST).exists() or all((folder / f"{table}.parquet").exists() for table in _REQUIRED_TABLES)
 
 
 class Store:
@@ -42,7 +45,7 @@ class Store:
             self._entries = _read_manifest(self.folder)
             self._stamps = {table: _stamp(self._path(table)) for table in self._entries}
             try:
-                self.schemas = {table: self._schema(table) for table in self._entries}
+                self.schemas = {table: self._schema(table) for table in {**TABLES, **self._entries}}
             except DataError:
                 if _read_manifest(self.folder) == self._entries:
                     raise
@@ -50,8 +53,10 @@ class Store:
                 break
 
     def _schema(self, table: str) -> pa.Schema:
-        with self._opened(table) as file:
-            schema = file.schema_arrow
+        schema = pa.schema([])
+        if table in self._entries:
+            with self._opened(table) as file:
+                schema = file.schema_arrow
         # A column that the schema gained after the store was written reads as unknown.
         for name, column in TABLES.get(table, {}).items():
             if name not in schema.names:
@@ -60,6 +65,8 @@ class Store:
 
     def read(self, table: str, columns: list[str] | None = None) -> pa.Table:
         schema = self.schemas[table]
+        if table not in self._entries:
+            return schema.empty_table().select(schema.names if columns is None else columns)
         with self._opened(table, is_read_whole=columns is None) as file:
             # Older releases of pyarrow cannot read a file that has no row group.
             rows = file.read(columns) if file.num_row_groups else schema.empty_table()
@@ -68,11 +75,15 @@ class Store:
         return widened(rows, schema if columns is None else pa.schema(map(schema.field, columns), schema.metadata))
 
     def chunks(self, table: str) -> Iterator[pa.Table]:
+        if table not in self._entries:
+            return
         with self._opened(table, is_read_whole=True) as file:
             for group in range(file.num_row_groups):
                 yield widened(file.read_row_group(group), self.schemas[table])
 
     def first_row(self, table: str) -> pa.Table:
+        if table not in self._entries:
+            return self.read(table)
         with self._opened(table) as file:
             batch = next(file.iter_batches(1), None) if file.num_row_groups else None
             rows = pa.Table.from_batches([] if batch is None else [batch], file.schema_arrow)
@@ -138,7 +149,9 @@ def _read_manifest(folder: Path) -> dict[str, dict[str, Any]]:
             raise ValueError
         if manifest["version"] <= FORMAT_VERSION:
             tables = manifest["tables"]
-            return {name: dict(tables[name]) for name in (*TABLES, STAMPS) if name in TABLES or name in tables}
+            return {
+                name: dict(tables[name]) for name in (*TABLES, STAMPS) if name in _REQUIRED_TABLES or name in tables
+            }
     except FileNotFoundError:
         raise _damaged(folder, MANIFEST, "it is missing") from None
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -162,9 +175,8 @@ def _check_contents(folder: Path) -> None:
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else None
     if names is None or (names and MANIFEST not in names):
         raise DataError(f"{folder} exists and is not a store, so it was left alone. Choose another path.")
-    if names:
-        _read_manifest(folder)
-    if foreign := sorted(names - _REPLACEABLE):
+    own = {f"{table}.parquet" for table in _read_manifest(folder)} if names else set()
+    if foreign := sorted(names - own - _REPLACEABLE):
         raise DataError(f"The store {folder} also holds {foreign[0]}, which saving would delete. Move it out first.")
     if not os.access(folder, os.W_OK):
         raise PermissionError("it is read-only")
@@ -184,12 +196,17 @@ class Writer:
             list(threads.map(lambda table: self._write(table, *tables[table]), tables))
 
     def _write(self, table: str, schema: pa.Schema, chunks: Iterable[pa.Table]) -> None:
+        groups = _row_groups(chunks)
+        if table == _OPTIONAL_TABLE:
+            if (first := next(groups, None)) is None:
+                return
+            groups = chain([first], groups)
         short = [name for name in schema.names if name not in _LONG_TEXT]
         options = {"use_dictionary": True, "write_statistics": short, "write_page_checksum": True}
         rows = 0
         with (self._folder / f"{table}.parquet").open("wb+") as file:
             with pq.ParquetWriter(file, schema, compression="zstd", **options) as writer:
-                for group in _row_groups(chunks):
+                for group in groups:
                     writer.write_table(group)
                     rows += len(group)
             self.entries[table] = {

@@ -47,7 +47,7 @@ class _TableAttribute:
 
 
 class Tables:
-    """The six tables of a Dataset. Each becomes a DataFrame only when it is asked for.
+    """The tables of a Dataset. Each becomes a DataFrame only when it is asked for.
 
     The user may edit a DataFrame once it has been returned, so from then on it replaces its table. The rows of runs
     that the user removed from `runs` are set aside in the other tables, and come back if the runs do.
@@ -56,6 +56,7 @@ class Tables:
     runs = _TableAttribute("One row per attempt at a task.")
     calls = _TableAttribute("One row per tool call.")
     turns = _TableAttribute("One row per model call, where the log has them.")
+    messages = _TableAttribute("One row per message of a run's conversation, where the log has it.")
     payloads = _TableAttribute("One row per tool response that was measured outside any run.")
     tools = _TableAttribute("One row per tool offered on a page or in a run.")
     sources = _TableAttribute("One row per file seen: its hash, and whether it was read or why not.")

@@ -1,6 +1,7 @@
 """Trajectories in the Agent Trajectory Interchange Format (ATIF), alone or as part of a Harbor trial."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -8,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
+from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.siblings import loaded_with, record_of
 from webmcp_stats.loading.logs.tool_rows import WaitingCalls, call_row, defined_tool, result_fields
 from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, mapping, objects, text_of
@@ -18,6 +20,10 @@ from webmcp_stats.tokens.token_counts import known_sum
 _MOST_SEARCHED_FILES = 30
 # Harbor's converters for these agents leave cache writes and reasoning out, whether or not the steps show it.
 _OPENCODE_AGENTS = ("opencode", "mimo")
+# The tools with which Terminus, OpenHands, SWE-agent and Cline end their work. A message beside one is the answer.
+_FINISHING_TOOLS = ("mark_task_complete", "finish", "submit", "attempt_completion")
+# What Harbor's converters write as the message of a step that only calls a tool.
+_PLACEHOLDER = re.compile(r"Executed \S+( \S+)?|\(tool use\)")
 
 
 class Atif(Format):
@@ -70,15 +76,17 @@ def _run(document: Record, trajectory: "Trajectory") -> Run:
         "agent": agent.get("name"),
         "session_id": document.get("session_id"),
     }
-    return Run(fields, document, trajectory.calls, trajectory.turns, list(trajectory.tools.values()))
+    tools = list(trajectory.tools.values())
+    return Run(fields, document, trajectory.calls, trajectory.turns, tools, messages=trajectory.said.rows)
 
 
 class Trajectory:
-    """The model calls, tool calls and tools of one run, from all the files that it spans."""
+    """The model calls, tool calls, messages and tools of one run, from all the files that it spans."""
 
     def __init__(self) -> None:
         self.turns: list[Record] = []
         self.calls: list[Record] = []
+        self.said = MessageRows(self.calls)
         self.tools: dict[str, Record] = {}
         self.notes: list[Note] = []
         self.final_metrics: Record = {}
@@ -100,8 +108,13 @@ class Trajectory:
         steps = objects(document, "steps")
         is_metered = any(step.get("metrics") for step in steps)
         for step in steps:
+            speaker = _subagent_of(step) or subagent
             if step.get("source") == "agent":
-                self._add_agent_step(step, subagent, is_metered, mapping(document, "agent").get("model_name"))
+                self._add_agent_step(step, speaker, is_metered, mapping(document, "agent").get("model_name"))
+            elif not step.get("is_copied_context"):
+                self.said.add("user" if step.get("source") == "user" else "system", step.get("message"), agent=speaker)
+                for result in objects(mapping(step, "observation"), "results"):
+                    self.said.add("environment", result.get("content"), agent=speaker)
             if not step.get("is_copied_context"):
                 self._follow_subagents(step, file)
         for inner in objects(document, "subagent_trajectories"):
@@ -141,9 +154,7 @@ class Trajectory:
         return None if total is None else total + left_out
 
     def _add_agent_step(self, step: Record, subagent: str | None, is_metered: bool, model: object) -> None:
-        extra, metrics, is_copied = mapping(step, "extra"), mapping(step, "metrics"), step.get("is_copied_context")
-        if extra.get("is_sidechain"):  # Claude Code's sub-agents are steps of the main trajectory
-            subagent = str(extra.get("agent_id") or "subagent")
+        metrics, is_copied = mapping(step, "metrics"), step.get("is_copied_context")
         # Some converters split one model call into several steps, and give the metrics to one of them or to all.
         model_calls = count(step, "llm_call_count")
         is_model_call = not is_metered if model_calls is None else model_calls > 0
@@ -157,9 +168,19 @@ class Trajectory:
             self.turns.append(counts | labels | {"replayed": bool(is_copied) or None})
             self._latest_turn[subagent] = len(self.turns)
         if not is_copied:
-            self.calls += _calls(step, None if model_calls == 0 else self._latest_turn.get(subagent))
-            if subagent is None:
-                self.final_response = text_of(step.get("message"))
+            self._add_content(step, None if model_calls == 0 else self._latest_turn.get(subagent), subagent)
+
+    def _add_content(self, step: Record, turn: int | None, subagent: str | None) -> None:
+        calls, other_output = _calls(step, turn)
+        self.said.add("reasoning", step.get("reasoning_content"), turn, subagent)
+        if not (calls and _PLACEHOLDER.fullmatch(str(step.get("message")))):
+            self.said.add("agent", step.get("message"), turn, subagent)
+        self.calls += calls
+        for text in other_output:
+            self.said.add("environment", text, agent=subagent)
+        if subagent is None:
+            is_at_work = bool(calls) and calls[-1]["tool"] not in _FINISHING_TOOLS
+            self.final_response = None if is_at_work else text_of(step.get("message")) or None
 
     def _follow_subagents(self, step: Record, file: File) -> None:
         for result in objects(mapping(step, "observation"), "results"):
@@ -183,6 +204,12 @@ class Trajectory:
             self._has_missing_file = True
             self.notes.append(Note(f"a part of the run is in {path.name}, which is not beside it", warns=True))
         return None if other is None or other.location in self.locations else other
+
+
+def _subagent_of(step: Record) -> str | None:
+    """Claude Code's sub-agents are steps of the main trajectory."""
+    extra = mapping(step, "extra")
+    return str(extra.get("agent_id") or "subagent") if extra.get("is_sidechain") else None
 
 
 def _counts(metrics: Record) -> Record:
@@ -212,9 +239,12 @@ def _exceeds(turn: Record, whole: str, part: str) -> bool:
     return bool(turn[part]) and turn[whole] is not None and read <= turn[whole] < read + turn[part]
 
 
-def _calls(step: Record, turn: int | None) -> list[Record]:
-    """A result normally names its call. Results that do not, such as a terminal's output, answer the last calls."""
-    rows, waiting, unnamed = [], WaitingCalls(), []
+def _calls(step: Record, turn: int | None) -> tuple[list[Record], list[str | None]]:
+    """Return a step's tool calls, and the text of the results that answer none of them.
+
+    A result normally names its call. Results that do not, such as a terminal's output, answer the last calls.
+    """
+    rows, waiting, unnamed, unmatched = [], WaitingCalls(), [], []
     for call in objects(step, "tool_calls"):
         rows.append(call_row(call.get("function_name"), call.get("arguments"), turn=turn))
         waiting.add(call.get("tool_call_id"), rows[-1])
@@ -224,10 +254,13 @@ def _calls(step: Record, turn: int | None) -> list[Record]:
             unnamed.append(fields)
         elif row := waiting.answered_by(result["source_call_id"]):
             row.update(fields)
+        else:
+            unmatched.append(fields)
     unanswered = [row for row in rows if "is_error" not in row]
     for row, fields in zip(reversed(unanswered), reversed(unnamed), strict=False):
         row.update(fields)
-    return rows
+    unmatched += unnamed[: max(len(unnamed) - len(unanswered), 0)]
+    return rows, [fields["result"] for fields in unmatched]
 
 
 def _error_flag(extra: Record) -> bool | None:

@@ -15,6 +15,7 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
 from webmcp_stats.loading.logs.failures import disruption_of_finish
+from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.siblings import loaded_with
 from webmcp_stats.loading.logs.tool_rows import WaitingCalls, error_in, requested_call, result_fields
 from webmcp_stats.parsing.json_text import as_utf8, numbered_lines, parse_json
@@ -179,6 +180,8 @@ class _ModelCall:
     stop_reason: object = None  # known once a line has given the final usage
     server_calls: list[Record] = field(default_factory=list)  # turns for compaction and for an advisor
     tool_use_ids: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)  # of its text and thinking, since a block can be logged twice
+    answer: str | None = None  # its last text
 
     @property
     def has_placeholder(self) -> bool:
@@ -205,7 +208,7 @@ class _Conversation:
         self.error: str | None = None  # an API error that no later answer followed
         self._calls: list[Record] = []
         self._waiting = WaitingCalls()
-        self._final_response: str | None = None
+        self._said = MessageRows(self._calls)
         self._started_at: object = None
         self._subagents: dict[object, str] = {}
         self._names = UniqueNames()
@@ -223,6 +226,8 @@ class _Conversation:
         elif line.get("type") == "user":
             self._answering.pop(subagent_id, None)
             self._add_results(mapping(line, "message"))
+            role = "system" if line.get("isMeta") or line.get("isCompactSummary") else "user"
+            self._said.add(role, mapping(line, "message").get("content"), agent=self._subagent_name(subagent_id))
         elif line.get("type") == "stream_event":
             self._add_event(mapping(line, "event"), subagent_id)
 
@@ -240,10 +245,10 @@ class _Conversation:
             "error": self.error,
             "disruption": disruption_of_finish(last.stop_reason if last else record.get("stop_reason")),
             "tool_calls": len(self._calls),
-            "final_response": self._final_response,
+            "final_response": last.answer if last and not (last.tool_use_ids or self.error) else None,
             "recorded_at": self._started_at,
         }
-        return Run(fields | known, record, self._calls, turns, has_unique_id=True)
+        return Run(fields | known, record, self._calls, turns, has_unique_id=True, messages=self._said.rows)
 
     def _subagent_id(self, line: Record) -> object:
         """Printed output names the call that started a sub-agent. Older session files only chain its lines."""
@@ -273,9 +278,12 @@ class _Conversation:
             model_call.characters += len(written or "")
             if call := requested_call(block):
                 self._add_call(call, block.get("id"), model_call)
+            elif written and written not in model_call.texts:
+                model_call.texts.add(written)
+                self._said.add("agent", [block], model_call.position, model_call.turn["agent"])
+        model_call.answer = text or model_call.answer
         if subagent_id is None:
             self.model, self.error = self.model or message.get("model"), None
-            self._final_response = text or self._final_response
 
     def _earlier_call(
         self, message_id: object, request_id: object, prompt_tokens: int, subagent_id: object
@@ -297,10 +305,13 @@ class _Conversation:
         is_next_line = self._answering.get(subagent_id) is latest
         return latest if is_next_line or is_unfinished or prompt_tokens == _prompt_tokens(latest.turn) else None
 
-    def _new_call(self, message: Record, request_id: object, subagent_id: object) -> _ModelCall:
+    def _subagent_name(self, subagent_id: object) -> str | None:
         if subagent_id is not None and subagent_id not in self._subagents:
             self._subagents[subagent_id] = self._names.new("subagent")
-        role, name = "agent" if subagent_id is None else "subagent", self._subagents.get(subagent_id)
+        return self._subagents.get(subagent_id)
+
+    def _new_call(self, message: Record, request_id: object, subagent_id: object) -> _ModelCall:
+        role, name = "agent" if subagent_id is None else "subagent", self._subagent_name(subagent_id)
         turn = {"role": role, "agent": name, "model": message.get("model")}
         model_call = _ModelCall(turn, len(self.model_calls) + 1, subagent_id, request_id)
         self.model_calls.append(model_call)
@@ -435,7 +446,7 @@ def _printed_run(session_id: str, lines: list[Record], is_damaged: bool) -> Run:
         fields |= _totals(results) | _ending(results[-1])
     else:
         fields["error"] = conversation.error or "the log ends before its result"
-        fields["has_missing_calls"] = is_damaged or None
+        fields |= {"has_missing_calls": is_damaged or None, "final_response": None}
     # A stream prints each message before its end, with an output count that is only a placeholder.
     main_output = _column_sum([turn for turn in turns if turn["role"] == "agent"], "output_tokens")
     if main_output != _column_sum(_main_usages(results), "output_tokens"):
@@ -484,7 +495,7 @@ def _ending(result: Record) -> Record:
     fields = {
         "limit": _LIMITS.get(subtype),
         "error": error_text(text or subtype) if has_failed else None,
-        "final_response": None if has_failed else text,
+        "final_response": None if has_failed or subtype in _LIMITS else text,
     }
     return fields | {name: result[name] for name in _LABELS if name in result}
 

@@ -22,6 +22,7 @@ from webmcp_stats.parsing.record_fields import (
     parsed,
     stated_accuracy,
 )
+from webmcp_stats.schema import Disruption
 from webmcp_stats.tokens.token_counts import complete_sum
 
 _WORKING_FOLDERS = frozenset({"agent", "verifier", "artifacts", "steps"})
@@ -155,13 +156,21 @@ def _run(trial: Record, trajectory: Trajectory, summary: _Summary | None) -> Run
         "cost_usd": complete_sum(parsed(each, "cost_usd", as_number) for each in spent),
         "duration_s": complete_sum(elapsed(timing, "started_at", "finished_at") for timing in timings),
         "tool_calls": trajectory.tool_calls,
-        "final_response": trajectory.final_response,
+        "final_response": None if _was_interrupted(fields) else trajectory.final_response,
         "recorded_at": trial.get("started_at"),
         "agent": agent.get("name"),
         "trial_name": trial["trial_name"],
     }
     tools = list(trajectory.tools.values())
-    return Run(fields, trial, trajectory.calls, trajectory.turns, tools, has_unique_id=True)
+    return Run(
+        fields, trial, trajectory.calls, trajectory.turns, tools, has_unique_id=True, messages=trajectory.said.rows
+    )
+
+
+def _was_interrupted(outcome: Record) -> bool:
+    """Whether an exception stopped the agent. An exception of the verifier comes after the agent has finished."""
+    kind = outcome["exception"]
+    return bool(kind) and disruption_of_exception(kind) != Disruption.GRADER_ERROR
 
 
 def _outcome(trial: Record, has_verdicts: bool) -> Record:

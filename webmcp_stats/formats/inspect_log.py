@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 from webmcp_stats.errors import DataError
@@ -10,6 +11,7 @@ from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Item, Note, Run
 from webmcp_stats.loading.files.zips import Zip
 from webmcp_stats.loading.logs.failures import disruption_of_finish
+from webmcp_stats.loading.logs.message_rows import MessageRows, after_last_reply
 from webmcp_stats.loading.logs.tool_rows import call_row, defined_tool
 from webmcp_stats.parsing.json_text import parse_json
 from webmcp_stats.parsing.record_fields import (
@@ -168,14 +170,17 @@ class _Scope(NamedTuple):
 
 
 class Transcript:
-    """The model calls and tool calls of one sample, read from its events or, failing that, its messages."""
+    """The model calls, tool calls and messages of one sample, read from its events or else from its conversation."""
 
     def __init__(self, sample: Record, has_doubled_reasoning: bool) -> None:
         self.turns: list[Record] = []
         self.was_compacted = False
         self.disruption: str | None = None  # of the latest reply that had one
         self.ends_without_answer = False  # the last reply was disrupted, or is the text of a provider's error
+        self.ends_with_call = False  # the last reply asked for a tool
         self._calls: list[Record] = []
+        self._said = MessageRows(self._calls)
+        self._has_prompts = False  # whether the events log what the agent's model was sent
         self._requested: dict[object, Record] = {}  # calls that a model asked for, and that no event has shown yet
         self._definitions: dict[str, Record] = {}
         self._sent: dict[str, Record] = {}
@@ -190,10 +195,14 @@ class Transcript:
             self._events, self._attachments = objects(older, "events"), mapping(older, "content")
         self._walk(self._events, _Scope())
 
-    def calls(self, may_be_bridged: bool) -> list[Record]:
-        """Return the tool calls. An agent behind Inspect's bridge runs its own tools, so results come from messages."""
+    def calls_and_messages(self, may_be_bridged: bool) -> tuple[list[Record], list[Record]]:
+        """An agent behind Inspect's bridge runs its own tools, so the results of its calls come from messages."""
+        conversation = objects(self._sample, "messages")
+        messages = self._with_unanswered(conversation) if self._has_prompts else self._said.rows
+        if conversation and not self._has_prompts:
+            messages = self._without_events(conversation)
         if not self._calls:
-            for message in objects(self._sample, "messages"):
+            for message in conversation:
                 self._request_calls(message, turn=None)
         inspect_runs_tools = not may_be_bridged or any("is_error" in call for call in self._calls)
         if self._requested:
@@ -201,7 +210,25 @@ class Transcript:
                 if message.get("role") == "tool" and message.get("tool_call_id") in self._requested:
                     self._answer(self._requested.pop(message["tool_call_id"]), message, message.get("content"))
         # Where Inspect runs the tools, a call without a result was never run.
-        return [call for call in self._calls if "is_error" in call or not inspect_runs_tools]
+        was_run = ["is_error" in call or not inspect_runs_tools for call in self._calls]
+        run_before = list(accumulate(was_run, initial=0))
+        for message in messages:
+            message["calls_before"] = run_before[min(message["calls_before"], len(was_run))]
+        return list(compress(self._calls, was_run)), messages
+
+    def _with_unanswered(self, conversation: list[Record]) -> list[Record]:
+        """The messages of the events, and those at the end of the conversation that no model call was sent."""
+        last, known = MessageRows(self._calls), {row["text"] for row in self._said.rows}
+        last.add_prompt(self._resolved_content(after_last_reply(conversation)))
+        return self._said.rows + [row for row in last.rows if row["text"] not in known]
+
+    def _without_events(self, conversation: list[Record]) -> list[Record]:
+        requested: list[Record] = []
+        said = MessageRows(requested)
+        for message in self._resolved_content(conversation):
+            said.add_chat(message)
+            requested += objects(message, "tool_calls")
+        return said.rows
 
     def tools(self) -> list[Record]:
         """Return the tools' definitions, as they were sent if the log shows that. Some providers rewrite schemas."""
@@ -244,6 +271,11 @@ class Transcript:
         if role not in ("grader", "user"):
             role = "agent" if scope.subagent is None else "subagent"
             self._add_definitions(event)
+        is_own = role in ("agent", "subagent")
+        agent = self._subagent_name(scope.subagent) if role == "subagent" else None
+        if is_own and (prompt := self._prompt(event)):
+            self._has_prompts = True
+            self._said.add_prompt(self._resolved_content(self._said.new_in(prompt, agent)), agent)
         if not usage and (event.get("error") or event.get("pending")):
             return
         is_rejected = was_rejected(event)
@@ -258,14 +290,27 @@ class Transcript:
             billing = billing_fields(mapping(_response(event), "usage"))
             turn |= {name: value for name, value in billing.items() if value}
         turn["role"], turn["model"] = role, event.get("model")
-        turn["agent"] = self._subagent_name(scope.subagent) if role == "subagent" else None
+        turn["agent"] = agent
         turn["replayed"] = event.get("cache") == "read" or None
         if turn["tokens"] is None:
             turn["cache_is_apart"] = True
         self.turns.append(turn)
-        if role in ("agent", "subagent"):
-            for choice in objects(output, "choices")[:1]:
-                self._request_calls(mapping(choice, "message"), len(self.turns))
+        for choice in objects(output, "choices")[:1] if is_own else ():
+            reply = mapping(choice, "message")
+            self._said.add_reply(*self._resolved_content([reply]), turn=len(self.turns), agent=agent)
+            self._request_calls(reply, len(self.turns))
+            if role == "agent":
+                self.ends_with_call = bool(reply.get("tool_calls"))
+
+    def _prompt(self, event: Record) -> list[Record]:
+        """The messages that a model call was sent. Recent logs give them as ranges of a pool that the events share."""
+        if not event.get("input_refs"):
+            return objects(event, "input")
+        pool = objects(mapping(self._sample, "events_data"), "messages")
+        return [message for start, end in event["input_refs"] for message in pool[start:end]]
+
+    def _resolved_content(self, messages: Iterable[Record]) -> list[Record]:
+        return [message | {"content": self._resolved(message.get("content"))} for message in messages]
 
     def _subagent_name(self, span_id: str | None) -> str | None:
         if span_id is not None and span_id not in self._subagents:
@@ -419,7 +464,8 @@ class _Log:
 
     def _run(self, sample: Record) -> Run:
         transcript, scores = Transcript(sample, self._has_doubled_reasoning), scores_of(sample)
-        calls, headline = transcript.calls(may_be_bridged=not self._own_columns), self._headline.name_among(scores)
+        calls, messages = transcript.calls_and_messages(may_be_bridged=not self._own_columns)
+        headline = self._headline.name_among(scores)
         graded = mapping(mapping(sample, "scores"), headline)
         answer = _final_response(mapping(sample, "output"))
         if self._has_verdicts and scores.get(headline) and _is_for_apology(graded, answer):
@@ -439,7 +485,7 @@ class _Log:
             "limit": limit.get("type") if isinstance(limit, dict) else limit,
             "duration_s": sample.get("total_time"),
             "tool_calls": len(calls),
-            "final_response": None if transcript.ends_without_answer else answer,
+            "final_response": None if transcript.ends_without_answer or _was_stopped(sample, transcript) else answer,
             "recorded_at": sample.get("started_at") or self._spec.get("created"),
             "working_time_s": sample.get("working_time"),
         }
@@ -450,7 +496,7 @@ class _Log:
             if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _LONGEST_LABEL):
                 fields[name if name in self._own_columns else f"metadata.{name}"] = value
         record = sample | {"eval": self._spec}
-        return Run(fields, record, calls, transcript.turns, transcript.tools(), has_unique_id=True)
+        return Run(fields, record, calls, transcript.turns, transcript.tools(), has_unique_id=True, messages=messages)
 
     def _spending(self, sample: Record, transcript: Transcript) -> Record:
         """Return the sample's token counts and cost, without those of its graders and simulated users."""
@@ -492,6 +538,15 @@ def _is_for_apology(score: Record, answer: str | None) -> bool:
     return bool(judged) and judged in str(answer).casefold()
 
 
+def _was_stopped(sample: Record, transcript: Transcript) -> bool:
+    """Whether a limit or an error stopped the agent at work. The sample's output is then only its latest remark."""
+    if not (sample.get("limit") or sample.get("error")):
+        return False
+    if not (conversation := objects(sample, "messages")):
+        return transcript.ends_with_call
+    return conversation[-1].get("role") != "assistant" or bool(conversation[-1].get("tool_calls"))
+
+
 def _final_response(output: Record) -> str | None:
     choices = objects(output, "choices")
-    return output.get("completion") or (text_of(choices[0]["message"]["content"]) if choices else None)
+    return output.get("completion") or (text_of(choices[0]["message"]["content"]) if choices else None) or None

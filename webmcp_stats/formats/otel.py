@@ -3,7 +3,7 @@
 import base64
 import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -14,6 +14,7 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Item, Note, Run
 from webmcp_stats.loading.logs.failures import disruption_of_exception, disruption_of_finish
+from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.tool_rows import call_row, defined_tool, error_in, requested_call
 from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, error_text, mapping, objects
 from webmcp_stats.parsing.response_values import parsed, reports_error
@@ -91,6 +92,9 @@ _RESULT = (
 _DEFINITION = re.compile(r"(llm\.tools\.\d+|llm\.request\.functions\.\d+)\.(?:tool\.)?(\w+)")
 _REQUEST = re.compile(r"((?:llm\.output_messages|gen_ai\.completion)\.\d+\.(?:message\.)?tool_calls\.\d+)\..*?(\w+)")
 _INPUT = re.compile(r"((?:llm\.input_messages|gen_ai\.prompt)\.\d+)\.(?:message\.)?(content|tool_call_id)")
+_MESSAGE_FIELD = r"\.(?:message\.)?(role|content|contents\.\d+\.message_content\.text)"
+_PROMPT = re.compile(rf"((?:llm\.input_messages|gen_ai\.prompt)\.\d+){_MESSAGE_FIELD}")
+_REPLY = re.compile(rf"((?:llm\.output_messages|gen_ai\.completion)\.0){_MESSAGE_FIELD}")
 
 
 # Parsing spans
@@ -434,6 +438,7 @@ def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span], i
     workers = _workers(spans, model_calls)
     own = [span for span in spans if workers[span].role != "grader" and span.kind != "embedding"]
     turns, calls = _turns(model_calls, workers), _calls(own, model_calls, workers)
+    messages = _messages(own, model_calls, workers, turns, calls)
     attributes = dict(heads[0].resource)
     for span in (*above, *reversed(spans), *heads):
         attributes |= {} if span.kind == "embedding" else span.attributes
@@ -447,7 +452,7 @@ def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span], i
         "disruption": None if any(span.error for span in heads) else _disruption(spans, workers),
         "duration_s": (end - start) / 1e9 if start and end else None,
         "tool_calls": len(calls),
-        "final_response": as_text(heads[0].first("final_result", "output.value")),
+        "final_response": _final_response(heads[0], messages, calls, is_cut_off),
         "recorded_at": str(start) if start > _YEAR_2001_NS else None,
         "agent": _first_of(attributes, "gen_ai.agent.name", "agent.name"),
     }
@@ -461,7 +466,85 @@ def _run(run_id: str, spans: list[Span], heads: list[Span], above: list[Span], i
         else:
             text = f"an agent span counts {stated['output_tokens']:,} output tokens and its model calls {listed:,}"
             yield Note(f"{text}, so the calls are counted", warns=True)
-    yield Run(fields, attributes, calls, turns, _defined_tools(own), has_unique_id=True)
+    yield Run(fields, attributes, calls, turns, _defined_tools(own), has_unique_id=True, messages=messages)
+
+
+# Messages, under the attribute names of each emitter
+
+
+def _messages(
+    spans: list[Span], model_calls: list[Span], workers: dict[Span, _Worker], turns: list[Record], calls: list[Record]
+) -> list[Record]:
+    """The new part of each model call's prompt, and its reply. A call that failed has only a prompt."""
+    turn_of = {span: turn for turn, span in enumerate(model_calls, 1) if workers[span].role != "grader"}
+    failed = [span for span in spans if span.kind == "model" and span.error and workers[span].role == "agent"]
+    earlier_calls: list[Record] = []
+    said, latest_turn, pending = MessageRows(earlier_calls), 0, deque(calls)
+    previous: tuple[Span, Record] | None = None
+    for span in sorted(dict.fromkeys([*turn_of, *failed]), key=lambda span: span.start):
+        turn, (prompt, reply) = turn_of.get(span), _exchange(span)
+        # Two instrumentations side by side each record the call, and without a usage nothing else shows that.
+        if previous and span.emitter != previous[0].emitter and span.end <= previous[0].end and reply == previous[1]:
+            latest_turn = turn or latest_turn
+            continue
+        previous = span, reply
+        while pending and (pending[0]["turn"] or 0) <= latest_turn:
+            earlier_calls.append(pending.popleft())
+        agent = turns[turn - 1]["agent"] if turn else None
+        said.add_prompt([{"role": "system", "content": parsed(_around(span, "gen_ai.system_instructions"))}], agent)
+        said.add_prompt(prompt, agent)
+        if turn:
+            said.add_reply(reply, turn, agent)
+            latest_turn = turn
+    return said.rows
+
+
+def _around(span: Span, *names: str) -> Any:
+    """An attribute of a model call. With stacked instrumentation, the text may be on a span that wraps the call."""
+    while (value := span.first(*names)) is None and span.parent and span.parent.kind not in ("agent", "tool"):
+        if len(span.parent.children) > 1:
+            break
+        span = span.parent
+    return value
+
+
+def _exchange(span: Span) -> tuple[list[Record], Record]:
+    """The messages that a model call was sent, and its reply."""
+    prompt = _objects(_around(span, "gen_ai.input.messages", "gen_ai.request.messages", "ai.prompt.messages"))
+    prompt = prompt or _numbered_messages(span, _PROMPT)
+    replies = _objects(_around(span, "gen_ai.output.messages")) or _numbered_messages(span, _REPLY)
+    if text := not replies and _around(span, "ai.response.text", "gen_ai.response.text"):
+        replies = [{"content": text}]
+    if not prompt and (request := _objects([_around(span, "gcp.vertex.agent.llm_request")])):  # Google's ADK
+        prompt = [{"role": "system", "content": mapping(request[0], "config").get("system_instruction")}]
+        prompt += _objects(request[0].get("contents"))
+        responses = _objects([_around(span, "gcp.vertex.agent.llm_response")])
+        replies = _objects([response.get("content") for response in responses])
+    return prompt, next(iter(replies), {})
+
+
+def _numbered_messages(span: Span, pattern: re.Pattern[str]) -> list[Record]:
+    """An emitter may write a message's list of parts as JSON text, or each part as an attribute."""
+    messages = []
+    for item in _numbered(span, pattern):
+        texts = [value for name, value in item.items() if name != "role"]
+        parts = _objects(texts[0]) if len(texts) == 1 and str(texts[0]).startswith("[") else []
+        messages.append({"role": item.get("role"), "content": parts if parts and "type" in parts[0] else texts})
+    return messages
+
+
+def _final_response(head: Span, messages: list[Record], calls: list[Record], is_cut_off: bool) -> str | None:
+    """The result that the outermost span states, or else the agent's last message if the run ended with it."""
+    stated = as_text(head.first("final_result", "output.value"))
+    # An `output.value` in JSON is often a framework's whole state, or a provider's whole response.
+    if stated is not None and ("final_result" in head.attributes or isinstance(parsed(stated), str | int | float)):
+        return stated
+    last = next((message for message in reversed(messages) if message["agent"] is None), {})
+    if head.error or is_cut_off:
+        return None
+    if last.get("role") == "agent" and last["calls_before"] == len(calls):
+        return str(last["text"])
+    return None if last and head.kind == "model" else stated
 
 
 # Tool calls and definitions, under the attribute names of each emitter

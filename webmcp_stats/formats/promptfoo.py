@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from webmcp_stats.dataset.secrets import REDACTED
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Run
 from webmcp_stats.loading.logs.credentials import is_secret_name
 from webmcp_stats.loading.logs.failures import disruption_of_finish
+from webmcp_stats.loading.logs.message_rows import MessageRows, role_of
 from webmcp_stats.loading.logs.task_names import TaskContent, short_label, task_names
 from webmcp_stats.loading.logs.tool_rows import call_row, requested_call, result_fields
 from webmcp_stats.parsing.record_fields import (
@@ -211,6 +213,29 @@ def _calls_in_metadata(response: Record) -> list[Record]:
     ]
 
 
+def _messages(row: Record, calls: list[Record], is_agent: bool, turn: int | None) -> list[Record]:
+    """The prompt, which is text or a list of chat messages, and the reply. An agent replies after its tool calls."""
+    response, earlier_calls = mapping(row, "response"), list[Record]()
+    said = MessageRows(earlier_calls)
+    prompt = as_text(response.get("prompt") or mapping(row, "prompt").get("raw")) or ""
+    for name, value in _variables(row).items():
+        if isinstance(value, str) and value and is_secret_name(name):
+            prompt = prompt.replace(value, REDACTED)
+    chat = parsed(prompt) if prompt.lstrip().startswith("[") else None
+    if isinstance(chat, list) and chat and isinstance(chat[0], dict) and role_of(chat[0]):
+        for message in (each for each in chat if isinstance(each, dict)):
+            said.add_chat(message)
+    else:
+        said.add("user", prompt)
+    output = response.get("output")
+    if is_agent or not calls:
+        earlier_calls += calls
+        said.add("agent", as_text(output), turn)
+    elif isinstance(output, dict):
+        said.add("agent", output.get("content"), turn)
+    return said.rows
+
+
 def _failed_assertions(result: Record) -> list[Record]:
     """The innermost assertions that did not pass."""
     if result.get("pass") is not False:
@@ -278,4 +303,5 @@ def _run(row: Record) -> Run:
     }
     fields |= {f"score.{name}": value for name, value in mapping(row, "namedScores").items()}
     calls = [call | {"turn": 1} for call in calls] if is_one_call else calls
-    return Run(fields, row, calls, turns, has_unique_id=bool(row.get("id")))
+    messages = _messages(row, calls, is_agent=bool(agent_calls), turn=1 if is_one_call else None)
+    return Run(fields, row, calls, turns, has_unique_id=bool(row.get("id")), messages=messages)

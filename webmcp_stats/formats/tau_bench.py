@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from webmcp_stats.dataset.spelling import as_number
+from webmcp_stats.dataset.spelling import as_number, as_text
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
+from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.siblings import loaded_with, record_of
 from webmcp_stats.loading.logs.tool_rows import call_row
 from webmcp_stats.parsing.record_fields import Record, count, error_text, mapping, objects, parsed
@@ -115,7 +116,8 @@ def _simulation(simulation: Record, info: Record) -> Run:
         "recorded_at": simulation.get("start_time"),
         "user_cost_usd": simulation.get("user_cost") or None,
     }
-    run = _with_conversation(simulation, fields, objects(simulation, "messages"))
+    policy = simulation.get("policy") or mapping(info, "environment_info").get("policy")
+    run = _with_conversation(simulation, fields, objects(simulation, "messages"), policy)
     return run._replace(has_unique_id=bool(simulation.get("id")))
 
 
@@ -132,26 +134,44 @@ def _outcome(record: Record, reward: float | None, error: object) -> Record:
     }
 
 
-def _with_conversation(record: Record, fields: Record, messages: list[Record]) -> Run:
-    """Call ids repeat within a run, so a result answers the oldest call that is still waiting."""
+def _with_conversation(record: Record, fields: Record, messages: list[Record], policy: object = None) -> Run:
+    """Call ids repeat within a run, so a result answers the oldest call that is still waiting.
+
+    tau2 does not log the system prompt, but only the `policy` that makes up most of it.
+    """
     calls: list[Record] = []
     turns: list[Record] = []
-    waiting = []
-    for outer in _unscripted(messages):
+    waiting: list[Record] = []
+    said, unscripted, answer = MessageRows(calls), _unscripted(messages), None
+    said.add("system", policy if messages else None)
+    for message in messages[: len(messages) - len(unscripted)]:
+        said.add_chat(message)
+    for outer in unscripted:
         for message in objects(outer, "tool_messages") or [outer]:
             role, content, usage = message.get("role"), message.get("content"), mapping(message, "usage")
             if role == "assistant" or usage:
                 labels = {"role": "agent" if role == "assistant" else "user", "cost_usd": message.get("cost") or None}
                 turns.append(provider_counts(usage) | labels)
+            if role == "user":
+                said.add("user", content, len(turns) if usage else None)
+                for call in objects(message, "tool_calls"):  # tau2's customer has tools of its own
+                    said.add("user", f"[calls {call.get('name')} with {as_text(call.get('arguments'))}]")
+            elif role == "tool" and message.get("requestor") == "user":
+                said.add("environment", content)
+            else:
+                said.add_chat(message, len(turns))
             if role == "assistant":
                 functions = [mapping(call, "function") or call for call in objects(message, "tool_calls")]
                 waiting = [call_row(each["name"], each.get("arguments"), turn=len(turns)) for each in functions]
                 calls += waiting
-                fields["final_response"] = content or fields.get("final_response")
+                answer = None if functions else content or None
             elif role == "tool" and waiting and message.get("requestor") != "user":
                 is_error = bool(message.get("error")) or str(content).startswith("Error")
                 waiting.pop(0).update(result=content, is_error=is_error)
-    return Run(fields | {"tool_calls": len(calls) if messages else None}, record, calls, turns)
+    # The customer ends a finished conversation. After any other ending, the agent's last message is not its answer.
+    was_cut_short = fields["limit"] or fields["error"] or fields.get("disruption")
+    fields |= {"tool_calls": len(calls) if messages else None, "final_response": None if was_cut_short else answer}
+    return Run(fields, record, calls, turns, messages=said.rows)
 
 
 def _unscripted(messages: list[Record]) -> list[Record]:

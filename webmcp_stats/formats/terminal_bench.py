@@ -110,4 +110,5 @@ def _run(trial: Record, shared: Record) -> Run:
         "recorded_at": started_at,
         "failure_mode": None if failure in ("unset", "none") else failure,
     }
-    return Run(fields, trial, has_unique_id=bool(trial_id))
+    messages = [{"role": "user", "text": trial["instruction"]}] if trial.get("instruction") else []
+    return Run(fields, trial, has_unique_id=bool(trial_id), messages=messages)

@@ -8,6 +8,7 @@ from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Item, Note, Run
+from webmcp_stats.loading.logs.message_rows import MessageRows, role_of
 from webmcp_stats.loading.logs.task_names import TaskContent, task_names
 from webmcp_stats.loading.logs.tool_rows import WaitingCalls, call_row, error_in, tool_row
 from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, mapping, objects, stated_accuracy
@@ -85,10 +86,20 @@ def _trajectory_calls(entry: Record, turn: int) -> list[Record]:
 def _run(steps: list[Record], config: Record) -> Run:
     trajectory = objects(steps[0], "trajectory")  # every row of the run repeats it
     responses = [mapping(step, "response") for step in steps]
-    calls = [call for turn, entry in enumerate(trajectory, 1) for call in _trajectory_calls(entry, turn)]
+    calls: list[Record] = []
+    said = MessageRows(calls)
+    for message in objects(mapping(steps[0], "test"), "messages"):
+        # A test may start from a scripted history, whose calls and responses the agent did not make.
+        role = "environment" if message.get("type") == "functionresponse" else role_of(message) or "user"
+        said.add(role, message["content"] if "content" in message else as_text(message))
+    for turn, entry in enumerate(trajectory, 1):
+        said.add("reasoning", entry.get("reasoningText"), turn)
+        said.add("agent", entry.get("text"), turn)
+        calls += _trajectory_calls(entry, turn)
     if not trajectory:
-        made = [response for response in responses if "functionName" in response]
-        calls = [_call(each["functionName"], each.get("args"), each.get("result")) for each in made]
+        calls += [_call(x["functionName"], x.get("args"), x.get("result")) for x in responses if "functionName" in x]
+        said.add("agent", responses[-1].get("text"))
+    last_reply = (trajectory or responses)[-1]
     offered = {tool["functionName"]: tool for turn in trajectory for tool in objects(turn, "availableTools")}
     tools = [tool_row(name, tool.get("description"), tool.get("parameters")) for name, tool in offered.items()]
     outcomes = Counter(step["outcome"] for step in steps)
@@ -100,10 +111,11 @@ def _run(steps: list[Record], config: Record) -> Run:
         "score": None if is_error else outcomes["pass"] / len(steps),
         "error": "error (the report keeps no message)" if is_error else None,
         "tool_calls": None if is_error and not calls else len(calls),
-        "final_response": (trajectory or responses)[-1].get("text") or None,
+        "final_response": None if last_reply.get("toolCalls") else last_reply.get("text") or None,
         "steps": len(steps),
         "url": url,
         "schema_file": config.get("toolSchemaFile"),
     }
     turns = [{"role": "agent"} for _ in trajectory]
-    return Run(fields, steps[0] | {"config": config}, calls, turns, [tool | {"url": url} for tool in tools])
+    tools = [tool | {"url": url} for tool in tools]
+    return Run(fields, steps[0] | {"config": config}, calls, turns, tools, messages=said.rows)

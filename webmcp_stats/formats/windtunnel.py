@@ -8,6 +8,7 @@ from webmcp_stats.dataset.spelling import as_number, as_verdict
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Run
+from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.tool_rows import call_row, error_in
 from webmcp_stats.parsing.record_fields import Record, count, flattened, mapping, objects, parsed
 from webmcp_stats.tokens.provider_usage import provider_counts
@@ -59,10 +60,12 @@ def _is_row(record: object) -> bool:
     return len(record.keys() & {"task_id", "arm", "success", "cached_tokens"}) >= 3
 
 
-def _transcript(row: Record) -> tuple[list[Record], list[Record], list[Record]]:
+def _transcript(row: Record) -> Run:
+    """A run with the calls, turns, tools and messages of the row's transcript, and no fields yet."""
     calls: list[Record] = []
     turns: list[Record] = []
     served: dict[str, Record] = {}
+    said = MessageRows(calls)
     for entry in objects(row, "transcript"):
         if "tool" in entry:
             result = entry.get("result", entry.get("error"))
@@ -76,7 +79,14 @@ def _transcript(row: Record) -> tuple[list[Record], list[Record], list[Record]]:
             turns.append(provider_counts(mapping(entry, "usage")) | {"role": "agent"})
         elif entry.get("harness") == "discovery":
             served |= {str(name): {"tool": name} for name in entry.get("tools") or ()}
-    return calls, turns, list(served.values())
+        if "role" in entry:
+            said.add_chat(entry, len(turns) if "usage" in entry else None)
+    return Run({}, row, calls, turns, list(served.values()), messages=said.rows)
+
+
+def _ends_with_answer(run: Run) -> bool:
+    last = run.messages[-1] if run.messages else {}
+    return last.get("role") == "agent" and last["calls_before"] == len(run.calls)
 
 
 def _run(row: Record) -> Run:
@@ -85,7 +95,7 @@ def _run(row: Record) -> Run:
             raise DataError(f"the field {required!r} is empty. Fill it in, or remove the row if it holds totals.")
     category = str(row.get("failure_category") or "")
     error = category if _INFRASTRUCTURE.match(category) else None
-    calls, turns, tools = _transcript(row)
+    run = _transcript(row)
     fields = flattened({key: value for key, value in row.items() if key not in _TAKEN and value != ""})
     fields |= {name: parsed(row, name, as_number) for name in _SECONDS if name in row}
     fields |= {ours: row.get(theirs) for ours, theirs in _FIELDS.items()}
@@ -99,6 +109,9 @@ def _run(row: Record) -> Run:
         "passed": None if error else parsed(row, "success", as_verdict),
         "error": error,
         "limit": "turns" if parsed(row, "budget_exhausted", as_verdict) else None,
-        "tool_calls": len(calls) if row.get("transcript") else None,
+        "tool_calls": len(run.calls) if row.get("transcript") else None,
     }
-    return Run(fields, row, calls, turns, tools)
+    # Where the transcript shows that the agent was stopped at work, `final_text` is only its latest remark.
+    if (fields["limit"] or error) and run.calls and not _ends_with_answer(run):
+        fields["final_response"] = None
+    return run._replace(fields=fields)

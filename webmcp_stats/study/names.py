@@ -16,7 +16,7 @@ from webmcp_stats.schema import TABLES
 from webmcp_stats.study.spec import Spec
 
 _NOT_LABELS = ("run_id", "source", "final_response", "result", "arguments", "description", "input_schema")
-_TABLES_WITH_LABELS = [name for name in TABLES if name != "sources"]
+_TABLES_WITH_LABELS = [name for name in TABLES if name not in ("sources", "messages")]
 
 
 def check_listed_values(spec: Spec, data: Dataset) -> None:

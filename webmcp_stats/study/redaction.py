@@ -18,7 +18,13 @@ from webmcp_stats.schema import TABLES
 
 # These columns can be very large, and traces report their exact size. A build shows them only through a result or a
 # `Trace`, and both of those are redacted.
-_MEASURED_TEXT = ("arguments", "result", "final_response", "description", "input_schema", "annotations")
+_MEASURED_TEXT = {
+    "runs": ("final_response",),
+    "calls": ("arguments", "result"),
+    "messages": ("text",),
+    "payloads": ("result",),
+    "tools": ("description", "input_schema", "annotations"),
+}
 
 
 class Redactor:
@@ -60,7 +66,8 @@ def _secrets_in(data: Dataset) -> Iterator[tuple[str, str, str, str]]:
     """The table, the column, the value and the redacted value of each distinct value that contains a secret."""
     backing = data._snapshot()
     for table in TABLES:
-        names = [each.name for each in backing.schema(table) if each.type == TEXT and each.name not in _MEASURED_TEXT]
+        skipped = _MEASURED_TEXT.get(table, ())
+        names = [each.name for each in backing.schema(table) if each.type == TEXT and each.name not in skipped]
         rows = backing.read(table, names)
         for name in names:
             values = pc.unique(rows[name]).drop_null()

@@ -9,11 +9,18 @@ from typing import TYPE_CHECKING
 from unicodedata import combining, east_asian_width
 
 from webmcp_stats.dataset.secrets import without_secrets
+from webmcp_stats.parsing.response_values import parsed
 from webmcp_stats.trace.alignment import Line, align
-from webmcp_stats.trace.timeline import Step, Timeline, one_line, parsed, readable
+from webmcp_stats.trace.printable import printable_line, readable
+from webmcp_stats.trace.timeline import ModelCall, Step, Timeline
 from webmcp_stats.wording import counted
 
-_FOLDED_LINES = 8
+if TYPE_CHECKING:
+    import jinja2
+
+_MOST_CHARACTERS = 50_000  # of one text in HTML, which keeps a notebook's file small
+_ONE_LINE_OF_JSON = 80
+_FOLDED_LINES, _FOLDED_MESSAGE_LINES = 8, 20
 _LEAST_COLUMN_WIDTH = 30
 _INDENT = "    "
 
@@ -59,10 +66,16 @@ def _heading(run: Timeline, width: int) -> Iterator[str]:
 def _step(step: Step, run: Timeline, width: int, full: bool) -> Iterator[str]:
     for model_call in step.model_calls:
         yield from _wrapped(f"{model_call.title}: {model_call.facts}", width)
-    call = step.tool_call
+    call, message = step.tool_call, step.message
+    if message:
+        yield from _wrapped(message.title, width)
+        yield from _block(
+            message.text, width, full, _FOLDED_LINES if message.role == "system" else _FOLDED_MESSAGE_LINES
+        )
+        return
     if call is None:
-        yield "Final answer"
-        yield from _block("The source has no text of it." if run.answer is None else run.answer, width, full=True)
+        yield "No final answer" if run.why_no_answer else "Final answer"
+        yield from _block(run.answer or run.why_no_answer or "The source has no text of it.", width, full=True)
         return
     yield from _wrapped(f"{call.title}: {call.tool}", width)
     if call.arguments is not None:
@@ -72,21 +85,16 @@ def _step(step: Step, run: Timeline, width: int, full: bool) -> Iterator[str]:
         yield from _block(call.response, width, full)
 
 
-def _block(text: str, width: int, full: bool) -> list[str]:
+def _block(text: str, width: int, full: bool, most_lines: int = _FOLDED_LINES) -> list[str]:
     """Indented text. Unless it is `full`, only as much of it is wrapped as can be shown."""
     whole = readable(text, width - len(_INDENT))
-    start = whole if full else whole[: (_FOLDED_LINES + 2) * width]
+    start = whole if full else whole[: (most_lines + 2) * width]
     lines = [part for line in start.splitlines() for part in _wrapped(line, width, _INDENT)]
-    if full or (start == whole and len(lines) <= _FOLDED_LINES + 1):
+    if full or (start == whole and len(lines) <= most_lines + 1):
         return lines
-    return [*lines[:_FOLDED_LINES], f"{_INDENT}... ({counted(len(whole.splitlines()), 'line')} in all)"]
-
-
-if TYPE_CHECKING:
-    import jinja2
-
-_MOST_CHARACTERS = 50_000  # of one text in HTML, which keeps a notebook's file small
-_ONE_LINE_OF_JSON = 80
+    line_count = len(whole.splitlines())
+    size = counted(line_count, "line") if line_count > most_lines else counted(len(whole), "character")
+    return [*lines[:most_lines], f"{_INDENT}... ({size} in all)"]
 
 
 class Trace:
@@ -96,9 +104,9 @@ class Trace:
     """
 
     def __init__(self, runs: Sequence[Timeline]) -> None:
-        lines, summary = align(*runs) if len(runs) == 2 else ([Line((step,)) for step in runs[0].steps], "")
+        layouts = _laid_out(runs), _laid_out([_without_messages(run) for run in runs])
         # This covers every string in a Timeline, before any is shortened or escaped.
-        self._runs, self._lines, self._summary = without_secrets((runs, lines, summary))
+        self._whole, self._without_messages = without_secrets(layouts)
 
     def to_html(self, *, responses: bool = True) -> str:
         """The trace as a piece of HTML, with no script and no file behind it. It takes the page's colours.
@@ -106,7 +114,8 @@ class Trace:
         Parameters
         ----------
         responses : bool
-            With False, the text of the tools' responses and of the final answer is left out, and their sizes stay.
+            With False, the conversation, the tools' responses and the final answer are left out. Responses keep
+            their sizes.
 
         Returns
         -------
@@ -118,12 +127,11 @@ class Trace:
         >>> "search_posts" in ws.example().trace("baseline/discover/claude-haiku-4-5/1").to_html()
         True
         """
-        runs, lines = self._runs, self._lines
+        runs, lines, summary = self._whole if responses else self._without_messages
         if not responses:
-            runs = [_with_note(run) for run in runs]
             lines = [line._replace(steps=tuple(map(_without_text, line.steps, runs))) for line in lines]
         page = _template().render(
-            runs=runs, lines=lines, summary=self._summary, responses=responses, most_characters=_MOST_CHARACTERS
+            runs=runs, lines=lines, summary=summary, responses=responses, most_characters=_MOST_CHARACTERS
         )
         return page.strip()
 
@@ -135,7 +143,7 @@ class Trace:
         width : int
             The length at which lines are wrapped.
         full : bool
-            Show long arguments and responses whole, and not only their first lines.
+            Show long messages, arguments and responses whole, and not only their first lines.
 
         Returns
         -------
@@ -147,7 +155,7 @@ class Trace:
         >>> ws.example().trace("baseline/discover/claude-haiku-4-5/1").to_text().splitlines()[1]
         'verdict    passed, score 1'
         """
-        return trace_text(self._runs, self._lines, self._summary, width, full)
+        return trace_text(*self._whole, width, full)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -156,9 +164,24 @@ class Trace:
         return self.to_html()
 
 
-def _with_note(run: Timeline) -> Timeline:
-    has_text = any(step.tool_call and step.tool_call.response is not None for step in run.steps)
-    return run._replace(notes=[*run.notes, "The text of the responses is left out here."]) if has_text else run
+def _laid_out(runs: Sequence[Timeline]) -> tuple[Sequence[Timeline], list[Line], str]:
+    lines, summary = align(*runs) if len(runs) == 2 else ([Line((step,)) for step in runs[0].steps], "")
+    return runs, lines, summary
+
+
+def _without_messages(run: Timeline) -> Timeline:
+    """Drop the messages, move their model calls to the next step, and add a note on the text that is left out."""
+    steps, model_calls = [], list[ModelCall]()
+    for step in run.steps:
+        model_calls += step.model_calls
+        if step.message is None:
+            steps.append(step._replace(model_calls=model_calls))
+            model_calls = []
+    left_out = ["the conversation"] if len(steps) < len(run.steps) else []
+    if any(step.tool_call and step.tool_call.response is not None for step in steps):
+        left_out.append("the responses")
+    notes = [f"The text of {' and '.join(left_out)} is left out here."] if left_out else []
+    return run._replace(steps=steps, notes=[*run.notes, *notes])
 
 
 def _without_text(step: Step | None, run: Timeline) -> Step | None:
@@ -177,5 +200,5 @@ def _template() -> "jinja2.Template":
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"readable": partial(readable, width=_ONE_LINE_OF_JSON), "one_line": one_line}
+    environment.filters |= {"readable": partial(readable, width=_ONE_LINE_OF_JSON), "printable_line": printable_line}
     return environment.from_string(files(__package__).joinpath("trace.html").read_text("utf-8"))

@@ -1,8 +1,7 @@
 """Put what happened in a run in order, in words that both the text and the HTML form show."""
 
-import json
-import re
-from collections import defaultdict
+import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -10,7 +9,9 @@ from typing import Any, NamedTuple
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.parsing.response_media import without_media
+from webmcp_stats.schema import Disruption
 from webmcp_stats.tokens.tokenizer import count_tokens
+from webmcp_stats.trace.printable import printable_line
 from webmcp_stats.wording import counted, some_of
 
 TableRow = dict[str, Any]  # without its unknown values
@@ -21,8 +22,8 @@ _TOKEN_PARTS = {
     "input": {"cache_read_tokens": "from the cache", "cache_write_tokens": "to the cache"},
     "output": {"reasoning_tokens": "reasoning"},
 }
-# Characters that a terminal would obey, that reorder the text around them, or that cannot be encoded.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SPEAKERS = {"system": "System", "user": "User", "environment": "Output", "reasoning": "Reasoning", "agent": "Agent"}
+_LIMIT_NAMES = {"turns": "turn", "errors": "error", "working": "working time"}
 _MOST_IDS_COMPARED = 2000
 
 
@@ -45,11 +46,20 @@ class ToolCall(NamedTuple):
     is_error: bool
 
 
+class Message(NamedTuple):
+    """A message of the conversation. `title` names its speaker."""
+
+    role: str
+    title: str
+    text: str
+
+
 class Step(NamedTuple):
-    """A tool call, with the model calls since the one before it. A run's last step has no tool call."""
+    """A message or a tool call, with the model calls since the step before. A run's last step has neither."""
 
     model_calls: list[ModelCall]
-    tool_call: ToolCall | None
+    tool_call: ToolCall | None = None
+    message: Message | None = None
 
 
 class Timeline(NamedTuple):
@@ -62,40 +72,15 @@ class Timeline(NamedTuple):
     notes: list[str]
     steps: list[Step]
     answer: str | None
+    why_no_answer: str  # a sentence, if the log shows that the agent never answered
     knows_calls: bool
 
 
-def printable(text: object) -> str:
-    """Text with its control characters written out, as in \\x1b. Line breaks and tabs stay."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text).replace("\r\n", "\n"))
-
-
-def one_line(text: object) -> str:
-    return " ".join(printable(text).split())
-
-
-def parsed(text: str | None) -> Any:
-    """The value of JSON text, or the text itself."""
-    try:
-        return json.loads(text or "")
-    except (ValueError, RecursionError):
-        return text
-
-
-def readable(text: str, width: int) -> str:
-    """JSON that does not fit in one line of this width is indented. Other text stays as it is."""
-    value = parsed(text)
-    if not isinstance(value, dict | list):
-        return printable(text)
-    compact = json.dumps(value, ensure_ascii=False)
-    return printable(compact if len(compact) <= width else json.dumps(value, ensure_ascii=False, indent=2))
-
-
 def timelines(data: Tables, run_ids: Sequence[str]) -> list[Timeline]:
-    runs, turns, calls = (data._rows_of(table, run_ids) for table in ("runs", "turns", "calls"))
+    tables = [data._rows_of(table, run_ids) for table in ("runs", "turns", "calls", "messages")]
     found = []
     for run_id in run_ids:
-        matches, *rows = ([row for row in table if row["run_id"] == run_id] for table in (runs, turns, calls))
+        matches, *rows = ([row for row in table if row["run_id"] == run_id] for table in tables)
         if not matches:
             raise _unknown_run(data, run_id)
         if len(matches) > 1:
@@ -119,56 +104,129 @@ def _in_order(rows: list[TableRow]) -> list[TableRow]:
     return sorted(numbered, key=lambda row: row["position"])
 
 
-def _timeline(run: TableRow, turns: list[TableRow], calls: list[TableRow]) -> Timeline:
+def _timeline(run: TableRow, turns: list[TableRow], calls: list[TableRow], messages: list[TableRow]) -> Timeline:
     facts = {name: run[name] for name in _LABELS if name in run}
     facts |= {"usage": _tokens(run), "cost": _cost(run), "time": _duration(run)}
-    facts |= {name: run.get(name) for name in ("error", "limit", "source")}
+    facts |= {name: run.get(name) for name in ("error", "limit", "disruption", "source")}
     verdict = {True: "passed", False: "failed", None: "error" if "error" in run else "no verdict"}[run.get("passed")]
+    answer = str(run.get("final_response", "")) or None
+    messages = [message for message in messages if message.get("text")]
+    events = _interleaved(calls, messages)
     return Timeline(
-        run_id=one_line(run["run_id"]),
+        run_id=printable_line(run["run_id"]),
         verdict=verdict + (f", score {run['score']:.4g}" if "score" in run else ""),
         passed=run.get("passed"),
-        facts={name: one_line(value) for name, value in facts.items() if value not in (None, "")},
-        notes=list(_notes(run, turns, calls)),
-        steps=_steps(turns, calls),
-        answer=run.get("final_response"),
+        facts={name: printable_line(value) for name, value in facts.items() if value not in (None, "")},
+        notes=list(_notes(run, turns, calls, messages)),
+        steps=_steps(turns, _without_answer(events, answer)),
+        answer=answer,
+        why_no_answer="" if answer else _why_no_answer(run, events),
         knows_calls=bool(calls) or run.get("tool_calls") == 0,
     )
 
 
-def _notes(run: TableRow, turns: list[TableRow], calls: list[TableRow]) -> Iterator[str]:
+def _notes(run: TableRow, turns: list[TableRow], calls: list[TableRow], messages: list[TableRow]) -> Iterator[str]:
     if run.get("replayed"):
         yield "This run was replayed from a cache, so analyses leave it out."
     n_calls = run.get("tool_calls")
     if not turns and not calls and n_calls != 0:
         yield "The source lists neither the model calls nor the tool calls."
         return
+    uncounted = sum(not _tokens(turn) for turn in turns)
     if not turns:
         yield "The source does not list the model calls."
-    elif calls and not any("turn" in call for call in calls):
+    elif uncounted:
+        share = "the" if uncounted == len(turns) else f"{uncounted:,} of the"
+        yield f"The source has no token counts for {share} {counted(len(turns), 'model call')}."
+    if uncounted < len(turns) and calls and not any("turn" in row for row in (*calls, *messages)):
         yield "The source does not say which model call made each tool call, so the model calls are listed first."
     if not calls:
         yield "The run called no tool." if n_calls == 0 else "The source does not list the tool calls."
     elif not any("result" in call for call in calls):
         yield "The source has no text of the tools' responses."
+    if not messages:
+        yield "The source has no text of the conversation."
 
 
-def _steps(turns: list[TableRow], calls: list[TableRow]) -> list[Step]:
-    """Each tool call follows the model call that made it or, where that is unknown, the tool call before it."""
-    positions = {turn["position"] for turn in turns}
-    is_linked = any(call.get("turn") in positions for call in calls)
-    made_by, issuer = defaultdict(list), None if is_linked or not turns else turns[-1]["position"]
-    for call in calls:
-        issuer = call["turn"] if call.get("turn") in positions else issuer
-        made_by[issuer].append(call)
-    steps, waiting = [Step([], _tool_call(call)) for call in made_by.pop(None, [])], []
+class _Event(NamedTuple):
+    """A row of `calls` or of `messages`."""
+
+    is_call: bool
+    row: TableRow
+
+
+def _interleaved(calls: list[TableRow], messages: list[TableRow]) -> list[_Event]:
+    """Put each message after as many tool calls as its `calls_before` says.
+
+    Without that column, a model's message precedes the calls of its `turn`, and any other message follows the calls
+    of the latest turn.
+    """
+    events, waiting, latest_turn = [], deque(calls), 0
+
+    def comes_before(call: TableRow, message: TableRow) -> bool:
+        if "calls_before" in message:
+            return bool(call["position"] <= message["calls_before"])
+        return "turn" in call and bool(call["turn"] < message.get("turn", latest_turn + 1))
+
+    for message in messages:
+        while waiting and comes_before(waiting[0], message):
+            events.append(_Event(True, waiting.popleft()))
+        events.append(_Event(False, message))
+        latest_turn = message.get("turn", latest_turn)
+    return events + [_Event(True, call) for call in waiting]
+
+
+def _without_answer(events: list[_Event], answer: str | None) -> list[_Event]:
+    """Leave out a last message that only repeats the final answer."""
+    last = events[-1].row if events and not events[-1].is_call else {}
+    is_answer = answer and _role(last) == "agent" and str(last["text"]).strip() == answer.strip()
+    return events[:-1] if is_answer else events
+
+
+def _role(message: TableRow) -> str:
+    return "agent" if message.get("role") == "assistant" else str(message.get("role", "message"))
+
+
+def _why_no_answer(run: TableRow, events: list[_Event]) -> str:
+    """A log that has no conversation may simply not record answers, so less can be said of its runs."""
+    if "limit" in run:
+        name = _LIMIT_NAMES.get(run["limit"], printable_line(run["limit"]))
+        cause = "The run was stopped by " + (f"the {name} limit" if name.replace(" ", "").isalpha() else "a limit")
+    elif "error" in run:
+        cause = "The run ended with an error"
+    elif "disruption" in run and run["disruption"] != Disruption.NO_VERDICT:
+        cause = f"The run was disrupted ({printable_line(run['disruption'])})"
+    else:
+        cause = ""
+    roles = {_role(event.row) for event in events if not event.is_call}
+    # A prompt alone shows nothing, unless the log would have listed the agent's steps.
+    if not (roles & {"agent", "reasoning"} or (roles and "tool_calls" in run)):
+        return f"{cause}, and the source has no answer." if cause else ""
+    if cause:
+        return f"{cause} before the agent answered."
+    last = next((each for each in reversed(events) if each.is_call or "agent" not in each.row), events[-1])
+    if last.is_call:
+        return "The run ended with a tool call, and the agent gave no answer after it."
+    return "" if _role(last.row) == "agent" else "The run ended without an answer from the agent."
+
+
+def _steps(turns: list[TableRow], events: list[_Event]) -> list[Step]:
+    """Each model call precedes the first message or tool call that it made. One without token counts is not shown."""
     has_several_models = len({turn["model"] for turn in turns if "model" in turn}) > 1
-    for turn in turns:
-        waiting.append(_model_call(turn, has_several_models))
-        for call in made_by.pop(turn["position"], []):
-            steps.append(Step(waiting, _tool_call(call)))
-            waiting = []
-    return [*steps, Step(waiting, None)]
+    subagents = {turn["position"]: turn.get("agent") for turn in turns}
+    waiting = deque(turn for turn in turns if _tokens(turn))
+    is_linked = any(event.row.get("turn") in subagents for event in events)
+    steps = []
+    for is_call, row in events:
+        made_by = row.get("turn", 0) if is_linked else math.inf if is_call else 0
+        model_calls = []
+        while waiting and waiting[0]["position"] <= made_by:
+            model_calls.append(_model_call(waiting.popleft(), has_several_models))
+        if is_call:
+            steps.append(Step(model_calls, tool_call=_tool_call(row, subagents.get(row.get("turn")))))
+        else:
+            steps.append(Step(model_calls, message=_message(row)))
+    return [*steps, Step([_model_call(turn, has_several_models) for turn in waiting])]
 
 
 def _model_call(turn: TableRow, name_model: bool) -> ModelCall:
@@ -176,18 +234,26 @@ def _model_call(turn: TableRow, name_model: bool) -> ModelCall:
     who = [_ROLES.get(role, role) if role != "agent" else "", turn.get("model", "") if name_model else ""]
     who.append("replayed" if turn.get("replayed") else "")
     title = f"Model call {turn['position']}" + (f" ({', '.join(filter(None, who))})" if any(who) else "")
-    return ModelCall(one_line(title), _tokens(turn) or "tokens unknown")
+    return ModelCall(printable_line(title), _tokens(turn))
 
 
-def _tool_call(call: TableRow) -> ToolCall:
+def _message(message: TableRow) -> Message:
+    role = _role(message)
+    title = _SPEAKERS.get(role, role.capitalize())
+    if "agent" in message:
+        title = f"{'Prompt' if role == 'user' else title} ({message['agent']})"
+    return Message(role, printable_line(title), str(message["text"]))
+
+
+def _tool_call(call: TableRow, subagent: str | None) -> ToolCall:
     response = None if "result" not in call else str(call["result"])
     characters = call.get("result_chars") if response is None else len(response)
     tokens = call.get("result_tokens", None if response is None else count_tokens(without_media(response)[0]))
     sizes = [counted(size, unit) for size, unit in ((tokens, "token"), (characters, "character")) if size is not None]
     return ToolCall(
-        title=f"Tool call {call['position']}",
-        tool=one_line(call.get("tool", "(unnamed)")),
-        facts=", ".join(filter(None, [*(sizes or ["size unknown"]), _duration(call)])),
+        title=f"Tool call {call['position']}" + (f" ({printable_line(subagent)})" if subagent else ""),
+        tool=printable_line(call.get("tool", "(unnamed)")),
+        facts=", ".join(filter(None, [*(sizes or ["not logged"]), _duration(call)])),
         arguments=None if "arguments" not in call else str(call["arguments"]),
         response=response,
         size=tokens if characters is None else characters,

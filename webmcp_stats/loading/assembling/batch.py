@@ -1,6 +1,6 @@
 """Collect the rows that formats yield, across many small files, and convert them to Arrow a column at a time."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import compress, pairwise, repeat
 from typing import Any, NamedTuple
@@ -96,7 +96,7 @@ class Batch(NamedTuple):
     """The typed rows of some files.
 
     The column `FILE` gives each row's place in `sources`. Until run ids are final, the column `RUN` gives the
-    row in `runs` that a call, a turn or a tool belongs to.
+    row in `runs` that a call, a turn, a message or a tool belongs to.
     """
 
     sources: list[Source]
@@ -109,6 +109,10 @@ class _Waiting(UntypedRows):
     def __init__(self) -> None:
         super().__init__()
         self.origins: list[int] = []  # three numbers for each row: its file, its record there, and its run or -1
+
+    def add(self, rows: Sequence[Record], origin: tuple[int, int, int]) -> None:
+        self.extend(rows)
+        self.origins += origin * len(rows)
 
 
 class BatchBuilder:
@@ -124,19 +128,22 @@ class BatchBuilder:
     def add_run(self, run: Run, number: int) -> None:
         origin = (len(self.origins) - 1, number, self._run_count)
         self._run_count += 1
-        for table, rows in (("calls", run.calls), ("turns", run.turns), ("tools", run.tools), ("runs", (run.fields,))):
-            if rows:
-                waiting = self._waiting[table]
-                waiting.extend(rows)
-                waiting.origins += origin * len(rows)
-        if waiting.size >= _RUNS_AT_ONCE:
+        if run.calls:
+            self._waiting["calls"].add(run.calls, origin)
+        if run.turns:
+            self._waiting["turns"].add(run.turns, origin)
+        if run.messages:
+            self._waiting["messages"].add(run.messages, origin)
+        if run.tools:
+            self._waiting["tools"].add(run.tools, origin)
+        self._waiting["runs"].add((run.fields,), origin)
+        if self._waiting["runs"].size >= _RUNS_AT_ONCE:
             self._give_types()
 
     def add_row(self, row: Row, number: int) -> None:
         if row.table not in ("payloads", "tools"):
             raise DataError(f"its format gave a Row of {row.table!r}. A Row is of 'payloads' or 'tools'.")
-        self._waiting[row.table].extend((row.fields,))
-        self._waiting[row.table].origins += (len(self.origins) - 1, number, -1)
+        self._waiting[row.table].add((row.fields,), (len(self.origins) - 1, number, -1))
 
     def add_columns(self, item: Columns, size: int) -> None:
         """Add many rows. Lists that come with the numbers of their records wait with the rows of other files."""
@@ -211,11 +218,11 @@ class BatchBuilder:
             tables["runs"], tables["turns"] = _reconciled(tables["runs"], tables["turns"], sources)
         tables = label_rows(tables, self.origins)
         read_as.describe(self.origins, filled)
-        if format not in (DATASET, DATAFRAME):
-            tables = {table: _without_secrets(table, rows, sources) for table, rows in tables.items()}
-        tables = {
-            table: without_empty_extras(table, _marked_as_mixed(rows, mixed[table])) for table, rows in tables.items()
-        }
+        for table, rows in tables.items():
+            if self._typed[table] or table == "runs":  # the other tables have no rows and no extra columns
+                if format not in (DATASET, DATAFRAME):
+                    rows = _without_secrets(table, rows, sources)
+                tables[table] = without_empty_extras(table, _marked_as_mixed(rows, mixed[table]))
         orders = merged_orders(map(_orders_by_column, self.origins))
         return Batch(sources, tables | {"runs": with_orders(tables["runs"], orders)})
 

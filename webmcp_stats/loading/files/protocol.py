@@ -11,10 +11,13 @@ if TYPE_CHECKING:
 
 
 class Run(NamedTuple):
-    """One attempt at a task. `fields` and each call, turn and tool are dicts by column name.
+    """One attempt at a task. `fields` and each call, turn, tool and message are dicts by column name.
 
     The loader gives the values their types. It fills in `position`, `source`, and a missing `run_id`,
     `condition` or `tokens`. Names that are not in the schema become columns of their own.
+
+    A message has a `role` ("system", "user", "agent", "reasoning" or "environment") and a `text`. Its `calls_before`,
+    the number of the run's tool calls that came before it, gives its place in a trace.
     """
 
     fields: Record
@@ -23,6 +26,7 @@ class Run(NamedTuple):
     turns: Sequence[Record] = ()
     tools: Sequence[Record] = ()
     has_unique_id: bool = False  # whether a tool issued its `run_id`, so that the same id proves a copy
+    messages: Sequence[Record] = ()
 
 
 class Row(NamedTuple):
@@ -35,7 +39,7 @@ class Row(NamedTuple):
 class Columns(NamedTuple):
     """Many rows of one table at once, from a source that is laid out by column.
 
-    Calls, turns and tools follow the `Columns` that hold their runs, and name each run by `runs` or by `run_id`.
+    Calls, turns, tools and messages follow the `Columns` of their runs, and name each run by `runs` or by `run_id`.
     """
 
     table: str

@@ -61,13 +61,14 @@ class PageTraces:
 
     def __init__(self, contents: Contents, limits: Limits) -> None:
         self._data, self._show_responses = contents.prepared.data, contents.spec.show_responses
+        self._step_tables = ["calls", "turns", *(["messages"] if self._show_responses else [])]
         self._limits, self._bytes = limits, 0
         self.by_run: dict[str, PageTrace] = {}
 
     @cached_property
     def _traceable(self) -> set[str]:
         """The ids that name one run each, if the data records any steps."""
-        has_steps = any(len(self._data.read(table, [])) for table in ("calls", "turns"))
+        has_steps = any(len(self._data.read(table, [])) for table in self._step_tables)
         run_ids = self._data.read("runs", ["run_id"])["run_id"]
         return set(run_ids.drop_duplicates(keep=False).dropna()) if has_steps else set()
 
@@ -80,7 +81,7 @@ class PageTraces:
             return
         selected = self._data.where(run_id=wanted)
         # A selection is applied anew at each reading, so a large study's tables are cut down once.
-        few = Dataset(runs=selected.runs, calls=selected.calls, turns=selected.turns)
+        few = Dataset(runs=selected.runs, calls=selected.calls, turns=selected.turns, messages=selected.messages)
         for run_id in wanted:
             html = few.trace(run_id).to_html(responses=self._show_responses)
             if self._bytes + len(html) <= self._limits.trace_bytes:
