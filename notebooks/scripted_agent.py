@@ -32,6 +32,33 @@ def find_the_post(prompt, tools, results):
     return posts[0]["slug"] if posts else "None does."
 
 
+def buy_flour(prompt, tools, results):
+    """Carry out 'Put one bag of rye flour in the basket.' in the demonstration shop, by calling if it can."""
+    flour = re.search(r"bag of (.+?) flour", prompt)[1]
+    if "add_to_basket" in tools:
+        steps = [("add_to_basket", {"flour": flour, "bags": 1})]
+    elif not results:
+        steps = [("browser_snapshot", {})]
+    else:
+        choice, button = (re.search(rf"{role}.*?\[ref=(\w+)]", results[0])[1] for role in ("combobox", "button"))
+        steps = [
+            ("browser_snapshot", {}),
+            ("browser_select_option", {"target": choice, "values": [flour]}),
+            ("browser_click", {"target": button}),
+        ]
+    return steps[len(results)] if len(results) < len(steps) else "It is in the basket."
+
+
+def tell_the_time(prompt, tools, results):
+    """Answer 'What time is it in Asia/Tokyo at 09:00 in Asia/Kolkata?' with mcp-server-time, or else guess."""
+    target, time, source = re.search(r"in (\S+) at (\S+) in (\S+)\?", prompt).groups()
+    if "convert_time" not in tools:
+        return "Probably noon."
+    if not results:
+        return "convert_time", {"source_timezone": source, "time": time, "target_timezone": target}
+    return json.loads(results[0])["target"]["datetime"][11:16]
+
+
 class Agent(BaseHTTPRequestHandler):
     """A script takes the prompt, the tools' names and the results so far.
 

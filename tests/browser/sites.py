@@ -1,6 +1,7 @@
 """Small sites on loopback, and studies that run a scripted agent on them."""
 
 import base64
+import hashlib
 import json
 import time
 from contextlib import contextmanager, suppress
@@ -26,12 +27,32 @@ class _Pages(BaseHTTPRequestHandler):
         if site.password and self.headers["Authorization"] != expected:
             return self._send(401, {"WWW-Authenticate": "Basic"})
         site.asked.append(self.path)
+        if key := self.headers["Sec-WebSocket-Key"]:
+            return self._greet_by_websocket(key)
         if path.startswith("/slow/"):
             time.sleep(float(path.removeprefix("/slow/")))
         found = site.pages.get(path, 404)
         if isinstance(found, int):
             return self._send(found, body="Sorry")
-        return self._send(302, found) if isinstance(found, dict) else self._send(200, body=found)
+        headers = {"Content-Type": "text/javascript"} if path.endswith(".js") else None
+        return self._send(302, found) if isinstance(found, dict) else self._send(200, headers, found)
+
+    def _greet_by_websocket(self, key):
+        accept = hashlib.sha1(f"{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11".encode()).digest()  # as in RFC 6455
+        headers = {"Upgrade": "websocket", "Connection": "Upgrade"}
+        self.protocol_version = "HTTP/1.1"
+        self._send(101, headers | {"Sec-WebSocket-Accept": base64.b64encode(accept).decode()})
+        with suppress(ConnectionError):
+            self.wfile.write(b"\x81\x05Hello")  # one text frame
+            if self.rfile.read(1) == b"\x81":
+                self.server.written.append(f"WebSocket {self.path}")
+
+    def do_POST(self):
+        self.server.written.append(f"{self.command} {self.path}")
+        redirect = self.server.pages.get(self.path)
+        return self._send(307, redirect) if isinstance(redirect, dict) else self._send(200, body="Saved")
+
+    do_PUT = do_DELETE = do_POST  # noqa: N815
 
     def _send(self, status, headers=None, body=""):
         with suppress(ConnectionError):
@@ -47,9 +68,11 @@ class _Pages(BaseHTTPRequestHandler):
 
 @contextmanager
 def served(pages, password=None):
-    """By path, a page's HTML, an error's status or a redirect's headers. `asked` lists the requests."""
+    """By path, a page's HTML, an error's status or a redirect's headers.
+
+    `asked` and `written` list the requests."""
     with serving(_Pages) as site:
-        site.pages, site.password, site.asked = pages, password, []
+        site.pages, site.password, site.asked, site.written = pages, password, [], []
         yield site
 
 

@@ -190,7 +190,7 @@ def test_bad_inputs_name_their_file(demo_url, tmp_path, toml, message):
     "url", ["localhost:8000", "file:///page.html", f"me:{PASSWORD}@host/", f"http://me:{PASSWORD}/x@host/"]
 )
 def test_what_is_not_a_web_page_is_refused_without_its_password(url):
-    with pytest.raises(ws.OptionError, match="not a valid page URL") as raised:
+    with pytest.raises(ws.OptionError, match="not a valid URL") as raised:
         Address.parse(url)
     assert PASSWORD not in str(raised.value)
 

@@ -7,7 +7,8 @@ from sites import page, served
 
 import webmcp_stats as ws
 from webmcp_stats.capturing.address import Address
-from webmcp_stats.capturing.chromium import launched, run_to_end
+from webmcp_stats.capturing.chromium import launched
+from webmcp_stats.capturing.event_loop import run_to_end
 from webmcp_stats.capturing.tab import Tabs
 
 FORM = '<form toolname="find" tooldescription="Find a post."><input name="q" toolparamdescription="A word."></form>'

@@ -14,14 +14,14 @@ from sites import write_study
 
 import webmcp_stats as ws
 from webmcp_stats.experiment.experiment_design import sent_name
-from webmcp_stats.experiment.tool_source import ToolSource
+from webmcp_stats.experiment.tool_source import Toolbox, ToolSource
 
 CALL, ANSWER = Say(calls=("look",)), Say("The function is rye.")
 TASK = {"prompt": "Find it.", "checks.said.answer": "function"}  # Inspect's apology contains this word too
 SDKS = ["anthropic", "chat", "responses", "google"]
 
 
-class PlainTools:
+class PlainTools(Toolbox):
     system_prompt, waited_s = "Use your tools.", 0
 
     def __init__(self, schemas):
@@ -46,8 +46,7 @@ def run(tmp_path, monkeypatch):
         async def plain_tools(*_):
             yield ToolSource(lambda _: nullcontext(toolbox), {"only": toolbox.tools()}, {}, {}, [])
 
-        monkeypatch.setattr("webmcp_stats.experiment.start_pages.live_sites", plain_tools)
-        monkeypatch.setattr("webmcp_stats.capturing.chromium.find_chromium", lambda _: "")
+        monkeypatch.setattr("webmcp_stats.experiment.conditions.tool_source", plain_tools)
         monkeypatch.setattr("webmcp_stats.experiment.providers._FIRST_WAIT_S", 0.001)
         conditions, keys = {"only": {"url": "http://127.0.0.1/"}}, {"models": [PROVIDERS[provider].model]} | keys
         study = write_study(tmp_path, conditions, tasks or {"find": TASK}, **keys)

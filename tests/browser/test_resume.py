@@ -114,7 +114,7 @@ def test_a_changed_design_or_site_is_not_mixed_in(site, agent, tmp_path):
         ws.run(study, dry_run=True)
     write_study(tmp_path, conditions, TASKS, repeats=2)
     site.pages["/"] = page('add("hello", () => 1, { description: "Reworded." });')
-    with pytest.raises(ws.OptionError, match="site's tools have changed"):
+    with pytest.raises(ws.OptionError, match="tools have changed"):
         ws.run(study, sandbox=False)
     assert len(agent.requests) == 2
 
@@ -151,4 +151,4 @@ def test_a_condition_whose_every_call_would_be_refused_is_pointed_out(site, agen
         ws.run(write_study(tmp_path, {"only": {"url": site.url}}, TASKS, allow=["helo"]), sandbox=False)
     said = " ".join(str(warning.message) for warning in caught)
     assert "In the condition 'only' every call will be refused" in said
-    assert "No start page offers helo" in said
+    assert "No start page or server offers helo" in said

@@ -27,9 +27,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, typed: str) -> Self:
-        problem = (
-            f"{_redacted(_USERINFO.sub('', str(typed)))!r} is not a valid page URL. Use the form https://host/path."
-        )
+        problem = f"{_redacted(_USERINFO.sub('', str(typed)))!r} is not a valid URL. Use the form https://host/path."
         try:
             parts = urlsplit(str(typed).strip())
             is_page = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from webmcp_stats.errors import DataError, check_choice
 
 Arguments: TypeAlias = dict[str, Any]
+Tool: TypeAlias = dict[str, Any]  # a definition as a page or a server lists it, with our `read_only`
 Inputs: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 
 

@@ -1,20 +1,14 @@
-"""Find Chromium, and start it with WebMCP enabled in a separate event loop."""
+"""Find Chromium, and start it with WebMCP enabled."""
 
-import asyncio
 import os
 import shutil
-import sys
-from collections.abc import AsyncIterator, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
 
 from playwright.async_api import Browser, async_playwright
 from playwright.async_api import Error as BrowserError
 
 from webmcp_stats.errors import OptionError
-
-Result = TypeVar("Result")
 
 BROWSER_SETTING = "WEBMCP_STATS_CHROMIUM"
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
@@ -53,23 +47,6 @@ async def launched(program: str, sandbox: bool) -> AsyncIterator[Browser]:
         finally:
             with suppress(BrowserError):
                 await browser.close()
-
-
-def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
-    """Run a coroutine in its own loop and thread, since Jupyter's loop is busy. An interrupt cancels it."""
-    if sys.platform == "win32":
-        loop = asyncio.ProactorEventLoop()  # the kind that Jupyter installs cannot start a process
-    else:
-        loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
-    try:
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                return thread.submit(loop.run_until_complete, task).result()
-            finally:
-                loop.call_soon_threadsafe(task.cancel)
-    finally:
-        loop.close()
 
 
 def cause_of(error: Exception) -> str:

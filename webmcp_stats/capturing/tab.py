@@ -7,19 +7,19 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 from time import monotonic
-from typing import Any, TypeAlias
+from typing import Any
 
 from playwright.async_api import Browser, ConsoleMessage, Frame, Page, Request, Response
 from playwright.async_api import Error as BrowserError
 
 from webmcp_stats.capturing.address import Address, origin_of
+from webmcp_stats.capturing.call_plan import Tool
 from webmcp_stats.capturing.chromium import cause_of
 from webmcp_stats.errors import DataError
 
 _THROWN = "WebMCP tool execution failed: "  # Chromium reports the cause only in the console
 _AWAITED_REQUESTS = ("script", "fetch", "xhr")  # images and streams register no tools
 _POLLING_S = 1
-Tool: TypeAlias = dict[str, Any]
 
 _API = "window[Symbol.for('webmcp-stats')]"
 _LOAD_S = 30
@@ -103,9 +103,13 @@ class Tabs:
     known_tools: dict[str, set[str]] = field(default_factory=dict)
     polled_endpoints: set[str] = field(default_factory=set)
 
-    async def new(self, address: Address) -> "Tab":
+    async def new(self, address: Address, *, service_workers: bool = True) -> "Tab":
         credentials: Any = address.credentials
-        context = await self.browser.new_context(http_credentials=credentials, accept_downloads=False)
+        context = await self.browser.new_context(
+            http_credentials=credentials,
+            accept_downloads=False,
+            service_workers="allow" if service_workers else "block",
+        )
         await context.add_init_script(files(__package__).joinpath("in_page.js").read_text(encoding="utf-8"))
         return Tab(self, address, await context.new_page())
 

@@ -1,18 +1,16 @@
 """Visit the pages of a capture: first list every page's tools, then make the planned calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from playwright.async_api import Error as BrowserError
 
-from webmcp_stats.analyses.linting.paging import next_arguments, paging
 from webmcp_stats.capturing.address import Address
-from webmcp_stats.capturing.call_plan import Arguments, CallPlan
+from webmcp_stats.capturing.call_plan import Tool
 from webmcp_stats.capturing.chromium import launched
-from webmcp_stats.capturing.tab import QUIET_S, Tab, Tabs, Tool
+from webmcp_stats.capturing.tab import QUIET_S, Tab, Tabs
+from webmcp_stats.capturing.tool_calls import Caller
 from webmcp_stats.errors import DataError
-from webmcp_stats.parsing.response_values import content, reports_error
 from webmcp_stats.progress import progress
 
 
@@ -26,7 +24,7 @@ class CapturedPage:
         self.address = address
         self.tools: dict[str, Tool] = {}
         self.content: dict[str, Any] = {}
-        self.was_called = False
+        self._was_called = False
         self._tabs = tabs
         self._tab: Tab | None = None
         self._navigations = 0
@@ -34,7 +32,7 @@ class CapturedPage:
     async def close(self) -> None:
         if self._tab is not None:
             await self._tab.close()
-        self._tab, self.was_called = None, False
+        self._tab, self._was_called = None, False
 
     async def read(self) -> None:
         """Open the page, follow any redirects, and record its tools and content."""
@@ -46,7 +44,7 @@ class CapturedPage:
                 "markdown": await tab.markdown(),
             }
 
-    async def watch(self, quiet_s: float) -> None:
+    async def watch(self, quiet_s: float = QUIET_S) -> None:
         """Record any new tools. If the tab has hung or left the page, close it."""
         if self._tab is None:
             return
@@ -61,6 +59,14 @@ class CapturedPage:
         await self.close()
 
     async def call(self, tool: Tool, arguments: dict[str, Any], *, allowed: bool) -> dict[str, Any]:
+        was_called = self._was_called
+        outcome = await self._call_once(tool, arguments, allowed)
+        if outcome["status"] in ("navigated", "no result") and was_called and tool["read_only"]:
+            # An earlier call may have caused the navigation, so try again now that the page has been closed.
+            return await self._call_once(tool, arguments, allowed)
+        return outcome
+
+    async def _call_once(self, tool: Tool, arguments: dict[str, Any], allowed: bool) -> dict[str, Any]:
         # A call that changes things cannot be tried again, so it waits longer for an earlier call's effects.
         await self.watch(0 if tool["read_only"] else QUIET_S)
         try:
@@ -68,7 +74,7 @@ class CapturedPage:
         except DataError as error:
             await self.close()
             return {"status": "not called", "error": f"the page did not open again: {error}"}
-        self.was_called = True
+        self._was_called = True
         outcome = await tab.call(tool["name"], arguments, allowed=allowed)
         if outcome["status"] not in ("ok", "threw"):
             await self.close()
@@ -88,86 +94,29 @@ class CapturedPage:
             self.tools.setdefault(tool["name"], tool)
 
 
-@dataclass
-class Visit:
-    """One capture, with its plan, its limits and the number of calls that it may still make."""
-
-    plan: CallPlan
-    timeout: float
-    max_pages: int
-    calls_left: int
-
-    async def record(self, addresses: Sequence[Address], program: str, sandbox: bool) -> dict[str, Any]:
-        """Return the browser's version and a record of each page. A wrong URL or name raises before any call."""
-        async with launched(program, sandbox) as browser:
-            tabs = Tabs(browser, self.timeout)
-            pages = [CapturedPage(tabs, address) for address in addresses]
-            for page in progress(pages, "Opening", unit="pages"):
-                await page.read()
-                if page is not pages[0]:  # the first page is used next; keeping all open would take too much memory
-                    await page.close()
-            offered = {name for page in pages for name in page.tools}
-            if not offered:
-                shown = ", ".join(address.shown for address in addresses)
-                raise DataError(
-                    f"No WebMCP tools appeared within {self.timeout:g} s on {shown}. "
-                    "Check that the page calls document.modelContext.registerTool, or raise the timeout."
-                )
-            self.plan.check_names(offered)
-            records = []
-            for page in progress(pages, "Calling", unit="pages"):
-                calls = await self._call_tools(page)
+async def record_pages(
+    addresses: Sequence[Address], caller: Caller, timeout: float, program: str, sandbox: bool
+) -> dict[str, Any]:
+    """Return the browser's version and a record of each page. A wrong URL or name raises before any call."""
+    async with launched(program, sandbox) as browser:
+        tabs = Tabs(browser, timeout)
+        pages = [CapturedPage(tabs, address) for address in addresses]
+        for page in progress(pages, "Opening", unit="pages"):
+            await page.read()
+            if page is not pages[0]:  # the first page is used next; keeping all open would take too much memory
                 await page.close()
-                record = {"tools": list(page.tools.values()), **page.content, "calls": calls}
-                records.append({"url": page.address.shown, **page.address.scrub(record)})
-            return {"browser": browser.version, "pages": records}
-
-    async def _call_tools(self, page: CapturedPage) -> list[dict[str, Any]]:
-        """Call each tool, including those that appear meanwhile. The key `skipped` marks a tool as handled."""
-        calls = []
-        while waiting := [tool for tool in page.tools.values() if "skipped" not in tool]:
-            tool = min(waiting, key=lambda tool: not tool["read_only"])  # call read-only tools first
-            tool["skipped"] = self.plan.reason_to_skip(tool)
-            for arguments in [] if tool["skipped"] else self.plan.arguments(tool):
-                calls += await self._follow_pages(page, tool, arguments)
-            if len(waiting) == 1 and self.calls_left:
-                await page.watch(QUIET_S)
-        return calls
-
-    async def _follow_pages(self, page: CapturedPage, tool: Tool, first: Arguments) -> list[dict[str, Any]]:
-        schema = tool.get("inputSchema")
-        parameters = schema.get("properties") if isinstance(schema, dict) else None
-        calls: list[dict[str, Any]] = []
-        arguments, first_page = first, None
-        while True:
-            call = {"tool": tool["name"], "input": first, "page": len(calls) + 1, "arguments": arguments}
-            calls.append(call)
-            call |= await self._call(page, tool, arguments)
-            if call["status"] != "ok":
-                return calls
-            if reports_error(call["result"]):
-                call["status"] = "error"
-                return calls
-            value = content(call["result"])
-            if first_page is None:
-                first_page = int(paging(value, arguments).window.page == 1)
-            found = paging(value, arguments, first_page)
-            if not found.more:
-                return calls
-            following = next_arguments(found, arguments, parameters if isinstance(parameters, dict) else ())
-            is_new = following is not None and all(each["arguments"] != following for each in calls)
-            if following is None or not is_new or len(calls) == self.max_pages or not tool["read_only"]:
-                call["status"] = "more pages"
-                return calls
-            arguments = following
-
-    async def _call(self, page: CapturedPage, tool: Tool, arguments: Arguments) -> dict[str, Any]:
-        if not self.calls_left:
-            return {"status": "not called", "error": "max_calls was reached"}
-        self.calls_left -= 1
-        was_called = page.was_called
-        outcome = await page.call(tool, arguments, allowed=tool["name"] in self.plan.allow)
-        if outcome["status"] in ("navigated", "no result") and was_called and tool["read_only"]:
-            await page.close()  # an earlier call may have caused the navigation, so try on a fresh page
-            return await self._call(page, tool, arguments)
-        return outcome
+        offered = {name for page in pages for name in page.tools}
+        if not offered:
+            shown = ", ".join(address.shown for address in addresses)
+            raise DataError(
+                f"No WebMCP tools appeared within {timeout:g} s on {shown}. "
+                "Check that the page calls document.modelContext.registerTool, or raise the timeout."
+            )
+        caller.plan.check_names(offered)
+        records = []
+        for page in progress(pages, "Calling", unit="pages"):
+            calls = await caller.call_tools(page)
+            await page.close()
+            record = {"tools": list(page.tools.values()), **page.content, "calls": calls}
+            records.append({"url": page.address.shown, **page.address.scrub(record)})
+        return {"browser": browser.version, "pages": records}

@@ -22,6 +22,7 @@ from webmcp_stats.schema import Disruption
 _MALFORMED_CALL_PROMPT = "Your tool call could not be parsed. Make the call again, with valid JSON arguments."
 _MOST_MALFORMED_CALLS_IN_A_ROW = 3
 _ENDED_BY = "ended_by"  # the key in the run's store for the disruption that left it without an answer
+_FINAL_PAGE = "final_page"
 
 
 class RunError(Exception):
@@ -73,11 +74,20 @@ class Agent:
             state.messages.insert(0, ChatMessageSystem(content=toolbox.system_prompt))
             began = monotonic() - toolbox.waited_s
             try:
-                await self._converse(caller, toolbox, state)
+                limit = await self._converse(caller, toolbox, state)
             finally:
                 state.metadata["duration_s"] = round(monotonic() - began - toolbox.waited_s - caller.waited_s, 3)
+            ending = await toolbox.ending()
+        if ending.page is not None and any("page" in rule for rule in self.design.tasks[trial.task].checks.values()):
+            state.store.set(_FINAL_PAGE, ending.page)
+        if ending.blocked is not None:
+            state.metadata["blocked_requests"] = len(ending.blocked)
+            state.metadata["blocked"] = [each._asdict() for each in dict.fromkeys(ending.blocked)]
+        if limit:
+            raise limit
 
-    async def _converse(self, caller: ModelCaller, toolbox: Toolbox, state: TaskState) -> None:
+    async def _converse(self, caller: ModelCaller, toolbox: Toolbox, state: TaskState) -> LimitExceededError | None:
+        """Call the model and its tools until it answers. Return the limit that ended the run, if one did."""
         max_turns, malformed_calls = self.design.run.max_turns, 0
         for _ in range(max_turns):
             tools = toolbox.tools()
@@ -88,19 +98,19 @@ class Agent:
                 continue
             if disruption:  # the text is a fragment, a refusal or Inspect's apology, so it is not an answer
                 state.store.set(_ENDED_BY, disruption)
-                return
+                return None
             if output.stop_reason != "model_length":  # in that case the text may be the provider's error
                 state.messages.append(output.message)
             if output.stop_reason in ("max_tokens", "model_length"):
                 limit = self.design.run.max_reply_tokens
                 message = "The reply reached max_reply_tokens, or the model's context was full."
-                raise LimitExceededError("token", value=limit, limit=limit, message=message)
+                return LimitExceededError("token", value=limit, limit=limit, message=message)
             if not output.message.tool_calls:
                 state.output = output  # only a reply without tool calls is an answer
-                return
+                return None
             state.messages.extend((await execute_tools(state.messages, tools)).messages)
             await toolbox.refresh()
-        raise LimitExceededError("turn", value=max_turns, limit=max_turns)
+        return LimitExceededError("turn", value=max_turns, limit=max_turns)
 
 
 def _grader(task: TaskKeys) -> Scorer:
@@ -117,7 +127,8 @@ def _grader(task: TaskKeys) -> Scorer:
             for each in state.messages
             if isinstance(each, ChatMessageTool)
         ]
-        run, answer = {"task": state.sample_id, "tool_calls": len(calls)}, state.output.completion
+        run = {"task": state.sample_id, "tool_calls": len(calls), _FINAL_PAGE: state.store.get(_FINAL_PAGE)}
+        answer = state.output.completion
         failed = [name for name, rule in rules.items() if not follows_rule(rule, run, calls, answer)]
         explanation = f"Failed: {', '.join(failed)}" if failed else "Passed every check"
         return Score(value=1 - len(failed) / len(rules), answer=answer, explanation=explanation)

@@ -1,15 +1,22 @@
 """An experiment's design: the sections of study.toml that `run` reads, and the list of runs to make."""
 
+import hashlib
 import random
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from webmcp_stats.capturing.address import Address
-from webmcp_stats.errors import OptionError
+from webmcp_stats.capturing.server_keys import ServerKeys
+from webmcp_stats.errors import OptionError, check_choice
+
+_CHANNELS = ("tools", "page", "clicks", "none")
+_CLICKING_ACTIONS = ("snapshot", "navigate", "click", "hover", "type", "select_option", "press_key")
+CHANNEL_OF_OUR_TOOLS = {"open_page": "page"} | {f"browser_{action}": "clicks" for action in _CLICKING_ACTIONS}
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class RunKeys:
     max_reply_tokens: int = 4096
     allow: Sequence[str] = ()
     cache: bool = False
+    allow_writes: bool = False
 
     def __post_init__(self) -> None:
         if not self.models or len(set(self.models)) < len(self.models):
@@ -38,18 +46,41 @@ class ConditionKeys:
 
     description: str = ""
     url: str | None = None
-    channel: Literal["tools", "page"] = "tools"
+    channel: str | Sequence[str] = "tools"
     hide: Sequence[str] = ()
     describe: Mapping[str, str] = field(default_factory=dict)
+    server: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.url is not None:
             Address.parse(self.url)
-        if self.channel == "page" and (self.hide or self.describe):
-            raise OptionError('With channel = "page" the agent gets no WebMCP tools. Remove `hide` and `describe`.')
+        if not self.channels:
+            raise OptionError('`channel` is empty. For a condition without tools, write channel = "none".')
+        for channel in self.channels:
+            check_choice("channel", channel, _CHANNELS)
+        if "none" in self.channels and (len(self.channels) > 1 or self.url or self.server is not None):
+            raise OptionError(
+                'With channel = "none" the agent gets no tools. Remove any `url`, `server` or other channel.'
+            )
+        if not self.server_keys and "tools" not in self.channels and (self.hide or self.describe):
+            raise OptionError("This `channel` gives the agent no WebMCP tools. Remove `hide` and `describe`.")
         for tool, text in self.describe.items():
             if not text.strip():
                 raise OptionError(f"`describe` gives {tool!r} an empty description. Give some text.")
+
+    @property
+    def channels(self) -> list[str]:
+        return [self.channel] if isinstance(self.channel, str) else sorted(set(self.channel))
+
+    @property
+    def server_keys(self) -> ServerKeys | None:
+        return None if self.server is None else ServerKeys.parse(self.server)
+
+    def withholds(self, tool: str) -> bool:
+        """Whether the keys alone show that the agent will never be offered this tool."""
+        if CHANNEL_OF_OUR_TOOLS.get(tool, "tools") in self.channels or self.server:
+            return tool in self.hide
+        return True
 
 
 @dataclass(frozen=True)
@@ -78,11 +109,21 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """Everything that decides which runs are made, and how."""
+    """Everything that decides which runs are made, and how. Servers are started in `folder`."""
 
     run: RunKeys
     conditions: Mapping[str, ConditionKeys]
     tasks: Mapping[str, TaskKeys]
+    folder: Path = Path()
+
+    @property
+    def servers(self) -> dict[str, ServerKeys]:
+        """The server of each condition that has one."""
+        return {name: keys for name, condition in self.conditions.items() if (keys := condition.server_keys)}
+
+    @property
+    def has_pages(self) -> bool:
+        return any(condition.url for condition in self.conditions.values())
 
     def trials(self) -> list[Trial]:
         """Every run, in randomised blocks. A block is one task, model and repeat under each condition.
@@ -112,8 +153,11 @@ class Design:
     def fixed_settings(self) -> dict[str, Any]:
         """The settings that all runs in one folder must share, by their names in study.toml."""
         sections = {"run": asdict(self.run) | {"models": sorted(self.run.models)}}
+        if not any("clicks" in condition.channels for condition in self.conditions.values()):
+            del sections["run"]["allow_writes"]  # it has no effect then, and the logs of 0.3.0 lack it
         for name, condition in self.conditions.items():
-            sections[f"conditions.{name}"] = asdict(condition) | {"url": Address.parse(condition.url or "").shown}
+            url, server = condition.url and Address.parse(condition.url).shown, condition.server_keys
+            sections[f"conditions.{name}"] = asdict(condition) | {"url": url, "server": server and _identity(server)}
         sections |= {f"tasks.{name}": asdict(task) for name, task in self.tasks.items()}
         return {
             f"{section}.{key}": sorted(value) if isinstance(value, list | tuple) else value
@@ -121,6 +165,13 @@ class Design:
             for key, value in keys.items()
             if key not in ("repeats", "max_tokens", "description")
         }
+
+
+def _identity(server: ServerKeys) -> str:
+    """Identify a server in the logs. A command is hashed, since its arguments may hold a key."""
+    if server.url:
+        return Address.parse(server.url).shown
+    return hashlib.sha256(repr([list(server.command), sorted(server.env)]).encode()).hexdigest()
 
 
 def sent_name(tool: str) -> str:

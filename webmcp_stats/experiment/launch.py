@@ -2,10 +2,12 @@
 
 import math
 import os
+import shlex
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
+from webmcp_stats.capturing.event_loop import run_to_end
 from webmcp_stats.errors import OptionError, warn
 from webmcp_stats.experiment.experiment_design import Design, Trial
 from webmcp_stats.experiment.log_folder import LogFolder, locked
@@ -21,6 +23,7 @@ def run_experiment(
     path: Path,
     *,
     dry_run: bool = False,
+    allow_commands: bool = False,
     parallel: int = 4,
     browser: str | os.PathLike[str] | None = None,
     sandbox: bool = True,
@@ -31,25 +34,25 @@ def run_experiment(
     if dry_run:
         _announce(design, LogFolder(path))
         return None
-    if not all(map(find_spec, ("inspect_ai", "playwright"))):
+    if not all(map(find_spec, ["inspect_ai", "mcp", *(["playwright"] if design.has_pages else [])])):
         raise OptionError('Running needs the extra `agent`. In a clone of the project, run: pip install ".[agent]"')
     with locked(path):
         folder = LogFolder(path)
         if not (trials := _announce(design, folder)):
             return None
-        from webmcp_stats.capturing.chromium import find_chromium, run_to_end
+        if not allow_commands and any(keys.command for keys in design.servers.values()):
+            raise OptionError(
+                "Nothing was run, because this study starts a command, which can do anything that you can. "
+                "If you trust each command above, run again with --allow-commands (allow_commands=True in Python)."
+            )
+        from webmcp_stats.experiment.conditions import tool_source
         from webmcp_stats.experiment.scheduler import Scheduler
-        from webmcp_stats.experiment.start_pages import live_sites
 
         scheduler = Scheduler(design, folder, parallel)
-        run_to_end(scheduler.run(live_sites(design, find_chromium(browser), sandbox), trials))
+        run_to_end(scheduler.run(tool_source(design, browser, sandbox), trials))
     missing = len(set(trials) - folder.finished)
     _say(f"Finished {counted(len(trials) - missing, 'run')}. {_spending(scheduler.budget.spent, design)}")
-    if idle := sorted({trial.model for trial in folder.finished} - folder.models_with_calls):
-        warn(
-            f"No run of {listed(idle)} called a tool, so the results say nothing about the site. "
-            "Check that the model can call tools: a local model's chat template may leave them out."
-        )
+    _warn_of_doubtful_runs(design, folder)
     if not missing:
         return None
     shortfall = f"The experiment is still missing {counted(missing, 'run')}"
@@ -57,6 +60,22 @@ def run_experiment(
         return f"{shortfall}: the next model call could have exceeded max_tokens. Raise it, and run again."
     last_error = f" The last error was: {scheduler.errors[-1][:_LONGEST_ERROR]}" if scheduler.errors else ""
     return f"{shortfall}, after {counted(len(scheduler.errors), 'error')}. Run it again to retry.{last_error}"
+
+
+def _warn_of_doubtful_runs(design: Design, folder: LogFolder) -> None:
+    with_tools = [trial for trial in folder.finished if "none" not in design.conditions[trial.condition].channels]
+    if idle := sorted({trial.model for trial in with_tools} - folder.models_with_calls):
+        warn(
+            f"No run of {listed(idle)} called a tool, so the results say nothing about the tools. "
+            "Check that the model can call tools: a local model's chat template may leave them out."
+        )
+    if blocked := folder.blocked_writes:
+        conditions = listed(sorted({repr(trial.condition) for trial in blocked}))
+        warn(
+            f"In {counted(len(blocked), 'run')} of {conditions}, requests that could change the site were blocked, "
+            f"such as {next(iter(blocked.values()))}. If the tasks need them, the results understate what clicking "
+            "can do. In that case, start a new experiment on a test site with `allow_writes = true` under [run]."
+        )
 
 
 def _announce(design: Design, folder: LogFolder) -> list[Trial]:
@@ -74,6 +93,10 @@ def _announce(design: Design, folder: LogFolder) -> list[Trial]:
         spent = f"{_spending(folder.tokens_spent, design)} " if folder.tokens_spent else ""
         cost = _most_cost({trial.model for trial in missing}, tokens)
         _say(f"{spent}The runs will use at most {tokens:,} tokens. {cost}")
+        for name, server in design.servers.items():
+            if server.command:
+                variables = f", with your {listed(server.env)}" if server.env else ""
+                _say(f"Each run of {name!r} starts, in {design.folder}{variables}: {shlex.join(server.command)}")
     return missing
 
 

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from webmcp_stats.capturing.json_file import write_json
 from webmcp_stats.errors import DataError, OptionError
+from webmcp_stats.experiment.blocked import Reason
 from webmcp_stats.experiment.experiment_design import Trial
 from webmcp_stats.wording import some_of
 
@@ -18,6 +19,7 @@ class LogFolder:
     """The runs that are already in the folder.
 
     `finished` holds those that ended without an error. `tokens_spent` also counts interrupted runs.
+    `blocked_writes` has the first blocked write to the site of each run that had one.
     """
 
     def __init__(self, path: Path) -> None:
@@ -25,6 +27,7 @@ class LogFolder:
         self.ledger = path / ".tokens-spent"
         self.finished: set[Trial] = set()
         self.models_with_calls: set[str] = set()
+        self.blocked_writes: dict[Trial, str] = {}
         self.tokens_spent = 0
         self._was_cached_by_default = False
         self._recorded: list[dict[str, Any]] = []
@@ -51,7 +54,7 @@ class LogFolder:
 
     def check_same_site(self, fingerprints: Mapping[str, str]) -> None:
         if changes := _changes([each["site"] for each in self._recorded], fingerprints):
-            raise self._refusal(f"The site's tools have changed (on {changes})", "Deploy the earlier tools again")
+            raise self._refusal(f"The tools have changed (on {changes})", "Deploy the earlier tools again")
 
     def _refusal(self, problem: str, undo: str) -> OptionError:
         return OptionError(
@@ -71,6 +74,9 @@ class LogFolder:
             self._was_cached_by_default |= any(each.get("input_tokens_cache_write") for each in usages)
         if any(message["role"] == "tool" for message in sample["messages"]):
             self.models_with_calls.add(trial.model)
+        for blocked in sample["metadata"].get("blocked", ()):
+            if blocked["reason"] == Reason.WRITE:
+                self.blocked_writes.setdefault(trial, f"{blocked['method']} {blocked['url']}")
         if not sample.get("error"):
             self.finished.add(trial)
 

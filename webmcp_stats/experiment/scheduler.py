@@ -16,6 +16,7 @@ from inspect_ai.util._display import init_display_type  # eval_async has no `dis
 
 from webmcp_stats import __version__
 from webmcp_stats.capturing.address import scrubbed
+from webmcp_stats.errors import OptionError
 from webmcp_stats.experiment.agent import Agent
 from webmcp_stats.experiment.budget import Budget
 from webmcp_stats.experiment.experiment_design import Design, Trial
@@ -44,11 +45,13 @@ class Scheduler(TaskSource):
         design = self._design
         with ExitStack() as stack:
             models = {name: stack.enter_context(configured_model(name, design.run)) for name in design.run.models}
+            keys = [model.api.api_key for model in models.values() if model.api.api_key]
+            _check_no_key_is_passed_on(design, keys)
             async with opening as source:
                 for model, (condition, tools) in product(models, source.first_tools.items()):
                     check_schemas(model, condition, tools)
                 self._folder.check_same_site(source.fingerprints)
-                self._secrets = [*source.secrets, *(model.api.api_key or "" for model in models.values())]
+                self._secrets = [*source.secrets, *keys]
                 settings = {"design": design.fixed_settings(), "site": source.fingerprints}
                 metadata = {"webmcp_stats": __version__, **source.versions, **settings}
                 await self._make(trials, Agent(design, models, source, self.budget), metadata)
@@ -94,6 +97,16 @@ class Scheduler(TaskSource):
         if self.budget.is_exhausted or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
             self._waiting = iter(())
         return list(islice(self._waiting, 1))
+
+
+def _check_no_key_is_passed_on(design: Design, keys: list[str]) -> None:
+    for condition, server in design.servers.items():
+        for name, value in server.environment().items():
+            if value in keys:
+                raise OptionError(
+                    f"The server of {condition!r} would get the model's key through {name}, and could spend outside "
+                    "max_tokens. Remove that name from `env`, or give the server a key of its own."
+                )
 
 
 def _with_plain_traceback(record: dict[str, Any]) -> dict[str, Any]:

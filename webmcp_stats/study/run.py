@@ -9,7 +9,7 @@ from webmcp_stats.errors import OptionError, warn
 from webmcp_stats.experiment.experiment_design import ConditionKeys, Design
 from webmcp_stats.experiment.launch import run_experiment
 from webmcp_stats.loading.finding.discovery import is_address
-from webmcp_stats.results.grading_rules import check_rule
+from webmcp_stats.results.grading_rules import Rule, check_rule
 from webmcp_stats.study.spec import read_spec
 
 
@@ -17,11 +17,12 @@ def run(
     study: str | os.PathLike[str],
     *,
     dry_run: bool = False,
+    allow_commands: bool = False,
     parallel: int = 4,
     browser: str | os.PathLike[str] | None = None,
     sandbox: bool = True,
 ) -> Dataset:
-    """Run an agent on a live site, for every condition, task, model and repeat of a study.
+    """Run an agent on a live site or an MCP server, for every condition, task, model and repeat of a study.
 
     Needs the extra ``agent``, and the providers' keys in the environment. It first prints how many runs it
     will make and the most that they can cost. Only runs that are missing or ended in an error are made, so
@@ -34,6 +35,8 @@ def run(
         to the folder that ``source`` names under ``[data]``.
     dry_run : bool
         Stop after printing the number of runs and their cost. Nothing is opened, sent or written.
+    allow_commands : bool
+        Start the commands that the study gives for its MCP servers. Without this, they are only printed.
     parallel : int
         How many runs are made at once.
     browser : path, optional
@@ -53,7 +56,15 @@ def run(
     >>> ws.compare(data, "reading", "tools")  # doctest: +SKIP
     """
     design, folder = read_experiment(Path(study))
-    shortfall = run_experiment(design, folder, dry_run=dry_run, parallel=parallel, browser=browser, sandbox=sandbox)
+    shortfall = run_experiment(
+        design,
+        folder,
+        dry_run=dry_run,
+        allow_commands=allow_commands,
+        parallel=parallel,
+        browser=browser,
+        sandbox=sandbox,
+    )
     if shortfall:
         warn(shortfall)
     return load(folder) if any(folder.glob("*.json")) else Dataset()
@@ -73,8 +84,10 @@ def read_experiment(study: Path) -> tuple[Design, Path]:
     if not isinstance(source, str) or is_address(source) or set(source) & set("*?{"):
         raise place.within("data").error('`source` must name one folder for the logs, such as "runs".', "source")
     for name, condition in spec.conditions.items():
-        if condition.url is None:
-            raise place.within("conditions").within(name).error("The key `url` is missing.")
+        needs_no_page = condition.channels == ["none"] or (condition.server and condition.channels == ["tools"])
+        if condition.url is None and not needs_no_page:
+            others = "" if condition.server else ' Without a site, give a `server` or channel = "none".'
+            raise place.within("conditions").within(name).error(f"The key `url` is missing.{others}")
     for task, keys in spec.tasks.items():
         for name, rule in keys.checks.items():
             with place.within("tasks").within(task).blamed("checks"):
@@ -82,13 +95,23 @@ def read_experiment(study: Path) -> tuple[Design, Path]:
                 if "task" in rule:
                     raise OptionError(f"Check {name!r} already belongs to this task. Remove its key `task`.")
                 for label, condition in spec.conditions.items():
-                    if "tool" in rule and _withholds(condition, rule["tool"]):
-                        raise OptionError(
-                            f"Check {name!r} needs a call of {rule['tool']}, which the condition {label!r} does not "
-                            "offer, so all its runs would fail. Check the `answer` or the `result` instead."
-                        )
-    return Design(spec.run, spec.conditions, spec.tasks), path.parent / Path(source).expanduser()
+                    _check_can_pass(name, rule, label, condition)
+    return Design(spec.run, spec.conditions, spec.tasks, path.absolute().parent), path.parent / Path(
+        source
+    ).expanduser()
 
 
-def _withholds(condition: ConditionKeys, tool: str) -> bool:
-    return tool != "open_page" if condition.channel == "page" else tool in condition.hide
+def _check_can_pass(name: str, rule: Rule, label: str, condition: ConditionKeys) -> None:
+    """Refuse a check that a condition would fail by design."""
+    if "tool" in rule and condition.withholds(rule["tool"]):
+        need = f"a call of {rule['tool']}"
+    elif "result" in rule and "none" in condition.channels:
+        need = "a tool's result"
+    elif "page" in rule and condition.url is None:
+        need = "a page"
+    else:
+        return
+    raise OptionError(
+        f"Check {name!r} needs {need}, which the condition {label!r} does not offer, so all its runs would fail. "
+        "Check something that every condition can achieve, such as the `answer`."
+    )
