@@ -52,7 +52,7 @@ class _Pages(BaseHTTPRequestHandler):
         redirect = self.server.pages.get(self.path)
         return self._send(307, redirect) if isinstance(redirect, dict) else self._send(200, body="Saved")
 
-    do_PUT = do_DELETE = do_POST  # noqa: N815
+    do_PUT = do_DELETE = do_POST
 
     def _send(self, status, headers=None, body=""):
         with suppress(ConnectionError):

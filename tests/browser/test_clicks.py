@@ -74,6 +74,12 @@ def test_the_basket_is_graded_and_not_the_answer(shop):
     assert shop.warnings == ""
 
 
+def test_the_final_page_can_be_regraded(shop):
+    data = ws.load(shop.study.parent / "runs", columns={"final_page": "store.final_page"})
+    regraded = ws.regrade(data, {"empty": {"page": "The basket is empty"}})
+    assert regraded["flipped"].tolist() == [True] * 6
+
+
 def test_the_conditions_differ_only_in_their_tools(shop):
     offered = shop.data.tools.groupby("condition")["tool"].agg(set)
     assert offered["calling"] == {"add_to_basket", "view_basket"}

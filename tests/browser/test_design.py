@@ -13,6 +13,7 @@ from sites import served, write_study
 import webmcp_stats as ws
 from webmcp_stats.cli import main
 from webmcp_stats.experiment.experiment_design import ConditionKeys, Design, RunKeys, TaskKeys
+from webmcp_stats.results.grading_rules import follows_rule
 
 URL = "http://127.0.0.1:4177/"
 TASK = {"find": {"prompt": "Find it."}}
@@ -107,3 +108,32 @@ def test_no_module_can_replace_a_public_function_when_it_is_imported():
     assert modules & set(ws.__all__) == {"formats", "plot"}
     import_module("webmcp_stats.capturing.live_capture")
     assert ws.capture.__name__ == "capture"
+
+
+@pytest.mark.parametrize(
+    ("text", "page", "holds"),
+    [
+        ("1 item", "Basket:\n1\xa0item", True),
+        ("1 item", "11 items", False),
+        ("Total: 5", "Total:\t5.", True),
+        ("Total: 5", "Total: 5.50", False),
+        ("5 (each)", "2.5 (each)", False),
+    ],
+)
+def test_a_page_check_ignores_spacing_and_matches_whole_numbers(text, page, holds):
+    assert follows_rule({"page": text}, {"final_page": page}, [], None) is holds
+
+
+@pytest.mark.parametrize(
+    ("condition", "check", "message"),
+    [
+        ({"channel": "none"}, "page", "needs a page"),
+        ({"channel": "none"}, "result", "needs a tool's result"),
+        ({"url": URL, "channel": "clicks"}, "tool", "needs a call of search"),
+        ({"url": URL, "channel": ["clicks", "tool"]}, "answer", "Did you mean 'tools'"),
+    ],
+)
+def test_a_check_that_a_condition_cannot_pass_is_refused(tmp_path, condition, check, message):
+    tasks = {"find": {"prompt": "Find it.", f"checks.a.{check}": "search"}}
+    with pytest.raises(ws.OptionError, match=message):
+        ws.run(write_study(tmp_path, {"a": condition}, tasks), dry_run=True)

@@ -2,9 +2,13 @@
 
 import os
 import re
+import shlex
+import shutil
+import sys
 import tomllib
 from unittest.mock import patch
 
+import toy_server
 from click.testing import CliRunner
 from scripted_agent import demo_site, scripted_agent
 from sites import MODEL, environment, page, served
@@ -40,3 +44,20 @@ def test_a_draft_holds_the_pages_text_as_text_and_no_secret(chromium, tmp_path, 
         draft = draft_experiment(f"{site.url}/?token=battery-staple", tmp_path, sandbox=False)
     assert tomllib.loads(draft)["tasks"]["example"]["checks"]["quoted"] == {"answer": text}
     assert "battery-staple" not in draft
+
+
+def test_init_for_a_server_keeps_the_folder_that_its_command_was_typed_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(toy_server.__file__, "my server.py")
+    command, study = shlex.join([sys.executable, "-S", "my server.py"]), tmp_path / "study" / "study.toml"
+    assert CliRunner().invoke(main, ["init", "study", "--server", command]).exit_code == 0
+    drafted = study.read_text(encoding="utf-8")
+    assert 'not read-only: "erase", "save"' in drafted
+    study.write_text(drafted.replace("anthropic/claude-haiku-4-5", MODEL).replace("repeats = 5", "repeats = 2"))
+
+    def script(prompt, tools, results):
+        return ("count", {}) if tools and not results else "I found little."
+
+    with scripted_agent(script) as agent, patch.dict(os.environ, environment(agent)):
+        assert ws.run(study, allow_commands=True).runs["passed"].tolist() == [True] * 4
+    assert ws.Study(study).result("comparison")["baseline"].tolist() == ["without"]

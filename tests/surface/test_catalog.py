@@ -2,8 +2,10 @@ import json
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import webmcp_stats as ws
+from webmcp_stats.cli import main
 from webmcp_stats.tokens.tokenizer import count_tokens
 
 FIND = {"name": "find", "description": "Find thé.", "inputSchema": {"type": "object", "required": ["a", "b"]}}
@@ -128,3 +130,27 @@ def test_a_runs_tools_take_its_condition():
     runs = pd.DataFrame({"run_id": ["a", "b"], "condition": ["new", "old"]})
     tools = pd.DataFrame({"run_id": ["a", "b"], "tool": "find", "description": ["Find.", "Find it all."]})
     assert ws.catalog(ws.Dataset(runs=runs, tools=tools))["condition"].tolist() == ["new", "old"]
+
+
+def test_a_budget_holds_each_pages_total():
+    data = offered(("a", "/", FIND), ("a", "/post", FIND), ("a", "/post", READ))
+    total = tokens(FIND) + tokens(READ)
+    assert ws.catalog(data, budget=total)["ok"].all()
+    assert ws.catalog(data, budget=total - 1)["ok"].tolist() == [True, False, False]
+    assert "ok" not in ws.catalog(data)
+    with pytest.raises(ws.OptionError, match="budget is 0"):
+        ws.catalog(data, budget=0)
+
+
+@pytest.mark.parametrize(
+    ("more", "budget", "status", "message"),
+    [
+        ({}, 100, 0, ""),
+        ({}, 5, 1, f"take {tokens(FIND)} tokens, which is over the budget of 5 tokens"),
+        ({"nextCursor": "2"}, 100, 1, "cannot be checked"),
+    ],
+)
+def test_the_command_fails_above_the_budget_or_on_an_incomplete_list(write, more, budget, status, message):
+    ran = CliRunner().invoke(main, ["catalog", str(write("t.json", {"tools": [FIND]} | more)), "--budget", str(budget)])
+    assert ran.exit_code == status
+    assert message in ran.stderr

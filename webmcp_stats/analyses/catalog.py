@@ -1,11 +1,13 @@
 """The token cost of tool definitions."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from webmcp_stats.errors import OptionError
 from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import Notes, find_cells, result_table
 from webmcp_stats.results.declaration import Analysis, Field, Finding
@@ -21,13 +23,15 @@ METHOD = f"name, description and input schema as compact JSON, in {TOKEN_METHOD}
 
 
 @declared
-def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
+def catalog(data: Data, *, budget: int | None = None, by: Names = _BY) -> pd.DataFrame:
     """Count the tokens in each tool's definition, and the saving from offering only some tools on each page.
 
     Parameters
     ----------
     data : Dataset or DataFrame
         A DataFrame has a row per tool offered: ``tool``, ``description`` and ``input_schema``.
+    budget : int, optional
+        The most tokens that all the definitions of one page or server may take.
     by : str or list of str
         The columns that identify a page. If the tools were recorded with runs, these can be columns of ``runs``,
         such as ``task``.
@@ -37,7 +41,8 @@ def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     DataFrame
         A row for each page and ``tool``, with the ``tokens`` of its definition, ``method`` and ``notes``. These columns
         describe the whole page: ``page_tokens`` (all its definitions), ``full_tokens`` (what the page would cost if it
-        offered every tool of the condition), and their difference as ``saved_tokens`` and ``saved_share``.
+        offered every tool of the condition), and their difference as ``saved_tokens`` and ``saved_share``. With a
+        ``budget``, ``ok`` is False if the page is over it, or if its total is unknown or incomplete.
 
     Examples
     --------
@@ -48,6 +53,8 @@ def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     >>> ws.catalog(tools)[["url", "tool", "tokens", "saved_share"]].to_numpy().tolist()
     [['/', 'find', 11, 0.5], ['/a', 'find', 11, 0.0], ['/a', 'read', 11, 0.0]]
     """
+    if budget is not None and (isinstance(budget, bool) or not isinstance(budget, Integral) or budget < 1):
+        raise OptionError(f"budget is {budget!r}. Give a whole number of tokens, 1 or more.")
     found = offers(data, [*as_list(by), "condition"])
     page = [name for name in resolve_by(by, found.rows, offer_columns(data)) if name != "tool"]
     cells = find_cells(found.rows, [*page, "tool"])
@@ -67,16 +74,16 @@ def catalog(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     notes.add((smallest < tokens).to_numpy(), "the definition varies, and the largest is counted")
     is_partial = cells.tally(found.rows["partial"].to_numpy()) > 0
     notes.add(is_partial, "page_tokens, full_tokens: the tool list has further pages, which are not counted")
-    columns = {
+    columns: dict[str, Any] = {
         "tokens": tokens.astype("Int64"),
         "page_tokens": page_tokens.astype("Int64"),
         "full_tokens": (page_tokens + saved).astype("Int64"),
         "saved_tokens": saved.astype("Int64"),
         "saved_share": saved / (page_tokens + saved),
-        "method": METHOD,
-        "notes": notes.column,
     }
-    return result_table(cells.keys, columns)
+    if budget is not None:
+        columns |= {"budget": budget, "ok": (page_tokens <= budget) & (_total(pd.Series(is_partial), pages) == 0)}
+    return result_table(cells.keys, columns | {"method": METHOD, "notes": notes.column})
 
 
 def _total(values: "pd.Series[float]", groups: Any) -> "pd.Series[float]":
@@ -95,7 +102,23 @@ def _describe_arm(rows: pd.DataFrame, labels: Labels) -> str:
     )
     if known["saved_share"].max() > 0:
         text += f" That is {percent_span(known['saved_share'])} less than offering every tool on every page."
+    if "ok" in rows:
+        failure = _failure(rows)
+        text += f" {failure[0].upper()}{failure[1:]}." if failure else f" The budget of {_budget(rows)} is met."
     return text
+
+
+def _budget(rows: pd.DataFrame) -> str:
+    return counted(int(rows["budget"].iloc[0]), "token")
+
+
+def _failure(result: pd.DataFrame) -> str | None:
+    if "ok" not in result or result["ok"].all():
+        return None
+    over = result[(result["page_tokens"] > result["budget"]).fillna(False)]
+    if over.empty:
+        return f"some definitions were not recorded, so the total cannot be checked against {_budget(result)}"
+    return f"the definitions take {over['page_tokens'].max():,} tokens, which is over the budget of {_budget(over)}"
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
@@ -113,8 +136,10 @@ ANALYSIS = Analysis(
         ),
         "saved_tokens": Field("Saved tokens"),
         "saved_share": Field("Saved", "Saved is the share of tokens saved by not offering every tool.", percent),
+        "budget": Field("Budget"),
+        "ok": Field("OK", "A row is OK if its page total is complete and within the budget."),
     },
-    table=("tokens", "page_tokens", "full_tokens", "saved_share"),
+    table=("tokens", "page_tokens", "full_tokens", "saved_share", "budget", "ok"),
     caption=lambda *_: "Tokens in each tool's definition, and the total for each page",
     findings=_findings,
     methods=lambda _: [
@@ -122,4 +147,5 @@ ANALYSIS = Analysis(
         TOKENIZER_SENTENCE,
     ],
     figures=("catalog",),
+    failure=_failure,
 )

@@ -47,7 +47,8 @@ def regrade(data: Data, checks: Mapping[str, Check | Rule]) -> pd.DataFrame:
         dict, its calls as a list of dicts, and its final response. It returns True, False, or None where it
         does not apply. A rule, which a study.toml can hold, is a dict: ``answer`` is text that the final
         response must contain, ``result`` text that some call's result must contain, ``tool`` the tool that
-        must be called (and give that result), and ``task`` the only task that the rule applies to.
+        must be called (and give that result), ``page`` text that the run's column ``final_page`` must
+        contain, and ``task`` the only task that the rule applies to.
 
     Returns
     -------

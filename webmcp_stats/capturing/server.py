@@ -46,7 +46,9 @@ class Server:
         target: Any = keys.url and keys.url.strip()
         if keys.command:
             program, *arguments = keys.command
-            parameters = StdioServerParameters(command=program, args=arguments, env=keys.environment(), cwd=folder)
+            if not (cwd := folder / keys.cwd).is_dir():
+                raise DataError(f"The server's `cwd`, {cwd}, is not a folder. Correct it.")
+            parameters = StdioServerParameters(command=program, args=arguments, env=keys.environment(), cwd=cwd)
             target = stdio_client(parameters, errlog=stderr)
         self._client = Client(target, cache=None, validate_tool_results=False)
         self._connected, self._closing = asyncio.Event(), asyncio.Event()
@@ -151,7 +153,7 @@ class Server:
 
 @asynccontextmanager
 async def connected(keys: ServerKeys, folder: Path, timeout: float) -> AsyncIterator[Server]:
-    """Start the server's command in the folder, or open a session at its URL. `timeout` limits each request."""
+    """Start the server's command, or open a session at its URL. `cwd` is relative to `folder`."""
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
         Path(scratch, "stderr").open("a") as stderr,

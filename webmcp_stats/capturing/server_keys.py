@@ -14,11 +14,12 @@ _FORMS = '{ command = ["python", "server.py"] } or { url = "http://localhost:800
 
 @dataclass(frozen=True)
 class ServerKeys:
-    """The keys of a condition's `server`. `env` names the environment variables that a command inherits."""
+    """The keys of a condition's `server`. A command starts in `cwd`, and inherits the variables that `env` names."""
 
     command: Sequence[str] = ()
     url: str | None = None
     env: Sequence[str] = ()
+    cwd: str = "."
 
     def __post_init__(self) -> None:
         for key, example in (("command", '["python", "server.py"]'), ("env", '["GITHUB_TOKEN"]')):
@@ -27,12 +28,14 @@ class ServerKeys:
                 raise OptionError(f"The server's `{key}` should be a list such as {example}.")
             if not all(word.isprintable() for word in words):  # an escape code could disguise the printed command
                 raise OptionError(f"The server's `{key}` contains a line break or a control character. Remove it.")
+        if not isinstance(self.cwd, str) or not self.cwd.isprintable():
+            raise OptionError("The server's `cwd` should be a folder's path, in quotes.")
         if bool(self.command) == (self.url is not None):
             raise OptionError(f"A server needs either a command or a URL: {_FORMS}.")
         if self.url is not None:
             Address.parse(self.url)
-            if self.env:
-                raise OptionError("`env` applies only to a server that is started by `command`. Remove it.")
+            if self.env or self.cwd != ".":
+                raise OptionError("`env` and `cwd` apply only to a server that is started by `command`. Remove them.")
 
     @classmethod
     def parse(cls, server: str | Mapping[str, Any]) -> Self:

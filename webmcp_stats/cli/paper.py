@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import webmcp_stats as ws
-from webmcp_stats.cli.browser import browser_option, sandbox_option
+from webmcp_stats.cli.browser import browser_option, env_option, sandbox_option, server_option, server_table
 from webmcp_stats.cli.options import CHECK_FAILED, format_option, given, load_options, show
 from webmcp_stats.wording import some_of
 
@@ -29,19 +29,30 @@ _study_argument = click.argument("study", type=click.Path(path_type=Path))
     help="Or an example: webmcp, windtunnel.",
 )
 @click.option("--url", help="Or a page with WebMCP tools, to start an experiment on.")
+@server_option
+@env_option
 @load_options
 @browser_option
 @sandbox_option
 def init(
-    folder: Path, data: str | None, example: str | None, url: str | None, how_to_load: dict[str, Any], **browser: Any
+    folder: Path,
+    data: str | None,
+    example: str | None,
+    url: str | None,
+    server: str | None,
+    env: tuple[str, ...],
+    how_to_load: dict[str, Any],
+    **browser: Any,
 ) -> None:
-    """Write a study.toml, a notebook and a manuscript, for your runs or for your site."""
-    if [data, example, url].count(None) != 2:
-        raise click.UsageError("Give one of --data PATH, --url URL and --example.")
-    from webmcp_stats.study.start.scaffold import start_example, start_experiment, start_paper
+    """Write a study.toml, a notebook and a manuscript, for your runs, your site or your MCP server."""
+    if [data, example, url, server].count(None) != 3:
+        raise click.UsageError("Give one of --data PATH, --url URL, --server COMMAND and --example.")
+    from webmcp_stats.study.start.scaffold import start_example, start_experiment, start_paper, start_server_experiment
 
     study = str(folder / "study.toml")
-    if url is not None:
+    if keys := server_table(server, env):
+        written, next_step = start_server_experiment(folder, keys), ["run", study, "--dry-run"]
+    elif url is not None:
         written, next_step = start_experiment(folder, url, given(browser)), ["run", study, "--dry-run"]
     else:
         written = start_example(folder, str(example)) if data is None else start_paper(folder, data, how_to_load)

@@ -78,7 +78,7 @@ class Agent:
             finally:
                 state.metadata["duration_s"] = round(monotonic() - began - toolbox.waited_s - caller.waited_s, 3)
             ending = await toolbox.ending()
-        if ending.page is not None and any("page" in rule for rule in self.design.tasks[trial.task].checks.values()):
+        if any("page" in rule for rule in self.design.tasks[trial.task].checks.values()):
             state.store.set(_FINAL_PAGE, ending.page)
         if ending.blocked is not None:
             state.metadata["blocked_requests"] = len(ending.blocked)

@@ -23,8 +23,8 @@ from webmcp_stats.experiment.tool_source import definition
 _ACTION_TIMEOUT_MS = 5000  # as in Playwright MCP
 _REFERENCE = re.compile(r"(?:f\d+)?e\d+")
 _TARGET = {"type": "string", "description": "The element's ref in the latest snapshot, such as e12."}
-# Blocked frames, beacons and writes to other origins are mostly adverts and analytics. Telling the agent of them on every
-# page would add tokens that a real agent does not spend.
+# Blocked frames, beacons and writes to other origins are mostly adverts and analytics. Telling the agent of them on
+# every page would add tokens that a real agent does not spend.
 _REFUSALS = {
     Reason.OFF_ORIGIN: OFF_ORIGIN_REFUSAL,
     Reason.WRITE: "Refused: {method} {path}, because this session may not change anything.",

@@ -109,7 +109,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """Everything that decides which runs are made, and how. Servers are started in `folder`."""
+    """Everything that decides which runs are made, and how. `folder` is the study's."""
 
     run: RunKeys
     conditions: Mapping[str, ConditionKeys]
@@ -171,7 +171,7 @@ def _identity(server: ServerKeys) -> str:
     """Identify a server in the logs. A command is hashed, since its arguments may hold a key."""
     if server.url:
         return Address.parse(server.url).shown
-    return hashlib.sha256(repr([list(server.command), sorted(server.env)]).encode()).hexdigest()
+    return hashlib.sha256(repr([list(server.command), sorted(server.env), server.cwd]).encode()).hexdigest()
 
 
 def sent_name(tool: str) -> str:

@@ -96,7 +96,8 @@ def _announce(design: Design, folder: LogFolder) -> list[Trial]:
         for name, server in design.servers.items():
             if server.command:
                 variables = f", with your {listed(server.env)}" if server.env else ""
-                _say(f"Each run of {name!r} starts, in {design.folder}{variables}: {shlex.join(server.command)}")
+                place = (design.folder / server.cwd).resolve()
+                _say(f"Each run of {name!r} starts this command in {place}{variables}:\n  {shlex.join(server.command)}")
     return missing
 
 

@@ -89,7 +89,8 @@ class RequestGuard:
         request = route.request
         with suppress(BrowserError):
             if self._is_pop_up(request):
-                return await route.abort()
+                await route.abort()
+                return
             is_top = request.is_navigation_request() and request.frame.parent_frame is None
             is_stopped = self._stops(request.method, request.url, request.resource_type, is_top=is_top)
             await (route.abort("aborted") if is_stopped else route.continue_())

@@ -16,6 +16,7 @@ from webmcp_stats.study.start.first_study import Draft, data_draft, experiment_d
 from webmcp_stats.study.templating import _quoted, fill
 
 _PAPER_FILES = ("study.toml", "paper.tex", "paper.ipynb")
+_LOGS = {"source": "runs", "price": True}  # the [data] section of an experiment
 
 
 def start_paper(folder: Path, source: str, load_options: Mapping[str, Any]) -> list[Path]:
@@ -78,7 +79,17 @@ def start_experiment(folder: Path, url: str, browser_options: Mapping[str, Any])
     capture = folder / "capture"
     _refuse_to_overwrite([*(folder / name for name in _PAPER_FILES), capture])
     experiment = draft_experiment(url, capture, **browser_options)
-    return [*_write_new(folder, _paper(experiment_draft(), {"source": "runs", "price": True}, experiment)), capture]
+    return [*_write_new(folder, _paper(experiment_draft(), _LOGS, experiment)), capture]
+
+
+def start_server_experiment(folder: Path, server: Mapping[str, Any]) -> list[Path]:
+    """Write a paper's first files for an MCP server, and capture its tools. The study is then ready for `run`."""
+    from webmcp_stats.experiment.first_design import draft_server_experiment
+
+    capture = folder / "capture"
+    _refuse_to_overwrite([*(folder / name for name in _PAPER_FILES), capture])
+    draft = experiment_draft("What does this MCP server change?", baseline="without")
+    return [*_write_new(folder, _paper(draft, _LOGS, draft_server_experiment(server, capture))), capture]
 
 
 def _relative(source: str, folder: Path) -> str:
