@@ -40,7 +40,7 @@ def buy_flour(prompt, tools, results):
     elif not results:
         steps = [("browser_snapshot", {})]
     else:
-        choice, button = (re.search(rf"{role}.*?\[ref=(\w+)]", results[0])[1] for role in ("combobox", "button"))
+        choice, button = (re.search(rf"- {role}.*?\[ref=(\w+)]", results[0])[1] for role in ("combobox", "button"))
         steps = [
             ("browser_snapshot", {}),
             ("browser_select_option", {"target": choice, "values": [flour]}),

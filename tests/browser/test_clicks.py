@@ -49,6 +49,10 @@ def clicks(*names):
     return [["click", {"target": name}] for name in names]
 
 
+def tools_by_condition(table):
+    return {condition: set(tools) for condition, tools in table.groupby("condition")["tool"]}
+
+
 def results(outcome, task):
     return outcome.data.where(task=task).calls["result"].tolist()[1:]
 
@@ -81,7 +85,7 @@ def test_the_final_page_can_be_regraded(shop):
 
 
 def test_the_conditions_differ_only_in_their_tools(shop):
-    offered = shop.data.tools.groupby("condition")["tool"].agg(set)
+    offered = tools_by_condition(shop.data.tools)
     assert offered["calling"] == {"add_to_basket", "view_basket"}
     assert {"browser_click", "browser_type", "browser_select_option", "browser_navigate"} < offered["clicking"]
     assert offered["both"] == offered["calling"] | offered["clicking"]
@@ -89,7 +93,7 @@ def test_the_conditions_differ_only_in_their_tools(shop):
 
 
 def test_the_analyses_and_the_report_work_on_these_logs(shop, tmp_path):
-    use = ws.tool_use(shop.data).query("calls > 0").groupby("condition")["tool"].agg(set)
+    use = tools_by_condition(ws.tool_use(shop.data).query("calls > 0 and tool != '(any tool)'"))
     assert use["both"] == {"add_to_basket"}
     assert use["clicking"] == {"browser_snapshot", "browser_select_option", "browser_click"}
     means = shop.data.runs.groupby("condition")["tokens"].mean()

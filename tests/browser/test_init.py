@@ -60,4 +60,5 @@ def test_init_for_a_server_keeps_the_folder_that_its_command_was_typed_in(tmp_pa
 
     with scripted_agent(script) as agent, patch.dict(os.environ, environment(agent)):
         assert ws.run(study, allow_commands=True).runs["passed"].tolist() == [True] * 4
-    assert ws.Study(study).result("comparison")["baseline"].tolist() == ["without"]
+    with pytest.warns(ws.ResultWarning, match="No price"):
+        assert ws.Study(study).result("comparison")["baseline"].tolist() == ["without"]
