@@ -96,8 +96,9 @@ def test_the_analyses_and_the_report_work_on_these_logs(shop, tmp_path):
     use = tools_by_condition(ws.tool_use(shop.data).query("calls > 0 and tool != '(any tool)'"))
     assert use["both"] == {"add_to_basket"}
     assert use["clicking"] == {"browser_snapshot", "browser_select_option", "browser_click"}
-    means = shop.data.runs.groupby("condition")["tokens"].mean()
-    causes = ws.explain(shop.data, "clicking", "calling")
+    buying = shop.data.where(task="buy")
+    means = buying.runs.groupby("condition")["tokens"].mean()
+    causes = ws.explain(buying, "clicking", "calling")
     assert causes["difference"].sum() == pytest.approx(means["calling"] - means["clicking"])
     assert set(ws.audit(shop.data, {"*": 500}, unit="chars").query("not ok")["tool"]) == use["clicking"]
     ws.Study(shop.study).build(tmp_path)

@@ -189,6 +189,9 @@ def test_capture_lists_every_page_of_tools_and_survives_their_failures(tmp_path,
     assert captured.tools.dropna(subset="skipped")["tool"].tolist() == ["nested", "erase", "save"]
     assert captured.payloads.set_index("tool")["status"].to_dict() == {
         **dict.fromkeys(["count", "variables", "picture"], "ok"),
-        "crash": "crashed", "hang": "timed out", "fail": "error", "reject": "error",
+        "crash": "crashed",
+        "hang": "timed out",
+        "fail": "error",
+        "reject": "error",
     }
     assert not any(map(psutil.pid_exists, started(tmp_path)))
