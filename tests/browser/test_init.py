@@ -8,6 +8,7 @@ import sys
 import tomllib
 from unittest.mock import patch
 
+import pytest
 import toy_server
 from click.testing import CliRunner
 from scripted_agent import demo_site, scripted_agent
