@@ -45,6 +45,8 @@ class Agent:
     def task(self, trial: Trial, metadata: dict[str, Any]) -> Task:
         keys = self.design.tasks[trial.task]
         labels = {"condition": trial.condition, "task": trial.task, "repeat": trial.repeat}
+        rule = self.design.stopping_rule
+        labels["planned_repeats"] = rule.planned_repeats if rule else self.design.run.repeats
 
         @solver(name="use_site")
         def use_site() -> Solver:

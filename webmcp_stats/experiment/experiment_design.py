@@ -3,7 +3,7 @@
 import hashlib
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import product
 from pathlib import Path
@@ -31,6 +31,7 @@ class RunKeys:
     allow: Sequence[str] = ()
     cache: bool = False
     allow_writes: bool = False
+    stop_on: str | None = None
 
     def __post_init__(self) -> None:
         if not self.models or len(set(self.models)) < len(self.models):
@@ -107,6 +108,14 @@ class Trial(NamedTuple):
     repeat: int
 
 
+class StoppingRule(NamedTuple):
+    """How to tell, after each whole repeat, whether the experiment can stop."""
+
+    settings: Mapping[str, Any]  # recorded in the logs, so that the rule cannot be changed once results are known
+    planned_repeats: int
+    look: Callable[[int], tuple[bool, str]]  # given a number of repeats: whether they decide it, and the findings
+
+
 @dataclass(frozen=True)
 class Design:
     """Everything that decides which runs are made, and how. `folder` is the study's."""
@@ -115,6 +124,7 @@ class Design:
     conditions: Mapping[str, ConditionKeys]
     tasks: Mapping[str, TaskKeys]
     folder: Path = Path()
+    stopping_rule: StoppingRule | None = None
 
     @property
     def servers(self) -> dict[str, ServerKeys]:
@@ -163,7 +173,7 @@ class Design:
             f"{section}.{key}": sorted(value) if isinstance(value, list | tuple) else value
             for section, keys in sections.items()
             for key, value in keys.items()
-            if key not in ("repeats", "max_tokens", "description")
+            if key not in ("repeats", "max_tokens", "description", "stop_on")
         }
 
 

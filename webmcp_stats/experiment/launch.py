@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,7 @@ from webmcp_stats.tokens.prices import PARTS, PublishedPrices
 from webmcp_stats.wording import counted, listed
 
 _LONGEST_ERROR = 2000  # room for any message of a provider, but not for a whole HTML page
+_ATTEMPTS_AT_A_REPEAT = 2  # so that one passing outage does not end an experiment with `stop_on`
 
 
 def run_experiment(
@@ -40,6 +42,7 @@ def run_experiment(
         folder = LogFolder(path)
         if not (trials := _announce(design, folder)):
             return None
+        batches = _Batches(design, folder)
         if not allow_commands and any(keys.command for keys in design.servers.values()):
             raise OptionError(
                 "Nothing was run, because this study starts a command, which can do anything that you can. "
@@ -49,17 +52,58 @@ def run_experiment(
         from webmcp_stats.experiment.scheduler import Scheduler
 
         scheduler = Scheduler(design, folder, parallel)
-        run_to_end(scheduler.run(tool_source(design, browser, sandbox), trials))
+        run_to_end(scheduler.run(tool_source(design, browser, sandbox), batches))
     missing = len(set(trials) - folder.finished)
     _say(f"Finished {counted(len(trials) - missing, 'run')}. {_spending(scheduler.budget.spent, design)}")
     _warn_of_doubtful_runs(design, folder)
-    if not missing:
+    if not missing or batches.is_decided:
         return None
     shortfall = f"The experiment is still missing {counted(missing, 'run')}"
     if scheduler.budget.is_exhausted:
         return f"{shortfall}: the next model call could have exceeded max_tokens. Raise it, and run again."
     last_error = f" The last error was: {scheduler.errors[-1][:_LONGEST_ERROR]}" if scheduler.errors else ""
     return f"{shortfall}, after {counted(len(scheduler.errors), 'error')}. Run it again to retry.{last_error}"
+
+
+class _Batches:
+    """The missing runs: all at once, or with `stop_on` one repeat at a time until a look gives a decision."""
+
+    def __init__(self, design: Design, folder: LogFolder) -> None:
+        self.is_decided = False
+        self._design, self._folder = design, folder
+
+    def __iter__(self) -> Iterator[list[Trial]]:
+        design, folder = self._design, self._folder
+        if design.stopping_rule is None:
+            yield _missing(design, folder)
+            return
+        while not self.is_decided and (missing := _missing(design, folder)):
+            repeat = missing[0].repeat
+            for _ in range(_ATTEMPTS_AT_A_REPEAT):
+                if trials := [trial for trial in _missing(design, folder) if trial.repeat == repeat]:
+                    yield trials
+            if _whole_repeats(design, folder) < repeat:
+                return  # a look needs every task, and skipping one would make the decision depend on outages
+            self.is_decided = _look(design, folder)
+
+
+def _missing(design: Design, folder: LogFolder) -> list[Trial]:
+    return [trial for trial in design.trials() if trial not in folder.finished]
+
+
+def _whole_repeats(design: Design, folder: LogFolder) -> int:
+    missing = _missing(design, folder)
+    return missing[0].repeat - 1 if missing else design.run.repeats
+
+
+def _look(design: Design, folder: LogFolder) -> bool:
+    """Apply the stopping rule to the whole repeats so far, print what it finds, and return whether to stop."""
+    rule, repeats = design.stopping_rule, _whole_repeats(design, folder)
+    if rule is None or not repeats:
+        return False
+    is_decided, findings = rule.look(repeats)
+    _say(f"After repeat {repeats} of {design.run.repeats}: {findings}")
+    return is_decided
 
 
 def _warn_of_doubtful_runs(design: Design, folder: LogFolder) -> None:
@@ -79,10 +123,17 @@ def _warn_of_doubtful_runs(design: Design, folder: LogFolder) -> None:
 
 
 def _announce(design: Design, folder: LogFolder) -> list[Trial]:
-    """Print the number of missing runs and their highest possible cost, and return those runs."""
+    """Print the number of missing runs and their highest possible cost, and return those runs.
+
+    If the runs so far already settle the `stop_on` table, print its decision instead. No run is then missing.
+    """
     folder.check_same_design(design.fixed_settings())
     trials, keys = design.trials(), design.run
-    missing = [trial for trial in trials if trial not in folder.finished]
+    missing = _missing(design, folder)
+    if design.stopping_rule:
+        folder.check_same_rule(design.stopping_rule.settings)
+    if _look(design, folder):
+        return []
     if missing and not keys.cache:
         folder.check_uncached()
     sizes = {"condition": len(design.conditions), "task": len(design.tasks), "model": len(keys.models)}

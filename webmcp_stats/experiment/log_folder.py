@@ -48,6 +48,20 @@ class LogFolder:
         if changes := _changes(recorded, settings):
             raise self._refusal(f"The design has changed ({changes})", "Undo the change")
 
+    def check_same_rule(self, settings: Mapping[str, Any]) -> None:
+        """The first repeat is exempt, so that a mistake which shows at the first look can still be corrected."""
+        recorded = [each.get("stopping_rule") for each in self._recorded if each["trial"]["repeat"] > 1]
+        if None in recorded:
+            raise self._refusal("`stop_on` has been added", "Remove it")
+        if changes := _changes([each for each in recorded if each], settings):
+            undo = "Undo the change"
+            if changes == "planned_repeats" and recorded[0]:
+                undo = f"To go beyond the plan, set planned_repeats = {recorded[0]['planned_repeats']} in that table"
+            raise OptionError(
+                f"The `stop_on` table has changed ({changes}) since the runs in {self.path} were made, and its error "
+                f"rates hold only for a rule that was fixed in advance. {undo}, or start a new experiment."
+            )
+
     def check_uncached(self) -> None:
         if self._was_cached_by_default:
             raise self._refusal("The prompt cache has become opt-in", "Set `cache = true` under [run]")

@@ -3,7 +3,7 @@
 import json
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from itertools import islice, product
 from pathlib import Path
@@ -40,8 +40,8 @@ class Scheduler(TaskSource):
         self._waiting: Iterator[Task] = iter(())
         self._ticks: Iterator[Trial] = iter(())
 
-    async def run(self, opening: AbstractAsyncContextManager[ToolSource], trials: list[Trial]) -> None:
-        """Check the models and the tools before any token is spent, and then make the runs."""
+    async def run(self, opening: AbstractAsyncContextManager[ToolSource], batches: Iterable[list[Trial]]) -> None:
+        """Check the models and the tools before any token is spent, and then make each batch of runs in turn."""
         design = self._design
         with ExitStack() as stack:
             models = {name: stack.enter_context(configured_model(name, design.run)) for name in design.run.models}
@@ -54,7 +54,15 @@ class Scheduler(TaskSource):
                 self._secrets = [*source.secrets, *keys]
                 settings = {"design": design.fixed_settings(), "site": source.fingerprints}
                 metadata = {"webmcp_stats": __version__, **source.versions, **settings}
-                await self._make(trials, Agent(design, models, source, self.budget), metadata)
+                metadata |= {"stopping_rule": design.stopping_rule.settings} if design.stopping_rule else {}
+                for trials in batches:
+                    await self._make(trials, Agent(design, models, source, self.budget), metadata)
+                    if self._must_stop:
+                        break
+
+    @property
+    def _must_stop(self) -> bool:
+        return self.budget.is_exhausted or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW
 
     async def _make(self, trials: list[Trial], agent: Agent, metadata: dict[str, Any]) -> None:
         """Make a batch of runs, and return when none is in progress."""
@@ -94,7 +102,7 @@ class Scheduler(TaskSource):
         self.errors += [error] if error else []
         if not (error or "").startswith(FILTERED_REQUEST):  # one filtered task must not hold up the others
             self._errors_in_a_row = self._errors_in_a_row + 1 if error else 0
-        if self.budget.is_exhausted or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
+        if self._must_stop:
             self._waiting = iter(())
         return list(islice(self._waiting, 1))
 

@@ -1,6 +1,7 @@
 """Run the experiment that a study.toml describes."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from webmcp_stats.api.dataset import Dataset
@@ -11,6 +12,7 @@ from webmcp_stats.experiment.launch import run_experiment
 from webmcp_stats.loading.finding.discovery import is_address
 from webmcp_stats.results.grading_rules import Rule, check_rule
 from webmcp_stats.study.spec import read_spec
+from webmcp_stats.study.stopping import stopping_rule
 
 
 def run(
@@ -26,7 +28,8 @@ def run(
 
     Needs the extra ``agent``, and the providers' keys in the environment. It first prints how many runs it
     will make and the most that they can cost. Only runs that are missing or ended in an error are made, so
-    it is safe to interrupt it and call it again. It warns if runs are still missing at the end.
+    it is safe to interrupt it and call it again. It warns if runs are still missing at the end. With ``stop_on``
+    under ``[run]``, it stops after the first repeat that settles that table's decision.
 
     Parameters
     ----------
@@ -96,9 +99,8 @@ def read_experiment(study: Path) -> tuple[Design, Path]:
                     raise OptionError(f"Check {name!r} already belongs to this task. Remove its key `task`.")
                 for label, condition in spec.conditions.items():
                     _check_can_pass(name, rule, label, condition)
-    return Design(spec.run, spec.conditions, spec.tasks, path.absolute().parent), path.parent / Path(
-        source
-    ).expanduser()
+    design = Design(spec.run, spec.conditions, spec.tasks, path.absolute().parent)
+    return replace(design, stopping_rule=stopping_rule(spec, design)), path.parent / Path(source).expanduser()
 
 
 def _check_can_pass(name: str, rule: Rule, label: str, condition: ConditionKeys) -> None:

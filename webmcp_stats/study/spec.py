@@ -139,6 +139,8 @@ def read_spec(path: Path) -> Spec:
     claims = read_all("claims", partial(_claim, top.tables))
     if mistakes:
         raise OptionError("\n".join(mistakes))
+    if run and run.stop_on is not None:
+        _plan_looks(run, tables, place.within("run"))
     descriptions = {
         "condition": {name: condition.description for name, condition in conditions.items()},
         "task": {name: section.get("description", section.get("prompt", "")) for name, section in top.tasks.items()},
@@ -163,6 +165,15 @@ def read_spec(path: Path) -> Spec:
         figures=figures,
         claims=claims,
     )
+
+
+def _plan_looks(run: RunKeys, tables: Mapping[str, Call[TableKeys]], place: TomlPlace) -> None:
+    """Give the `stop_on` table its `planned_repeats`, so that `run` and `build` use the same confidence levels."""
+    call = tables.get(str(run.stop_on))
+    if call is None or call.own.analysis != "decide":
+        raise place.error(f'`stop_on` needs a section [tables.{run.stop_on}] with analysis = "decide".', "stop_on")
+    if call.options["planned_repeats"] is None:
+        call.options["planned_repeats"] = run.repeats
 
 
 def check_answer(spec: Spec) -> None:
