@@ -147,7 +147,7 @@ def _announce(design: Design, folder: LogFolder) -> list[Trial]:
         for name, server in design.servers.items():
             if server.command:
                 variables = f", with your {listed(server.env)}" if server.env else ""
-                place = (design.folder / server.cwd).resolve()
+                place = "the study's folder" if server.cwd == "." else (design.folder / server.cwd).resolve()
                 _say(f"Each run of {name!r} starts this command in {place}{variables}:\n  {shlex.join(server.command)}")
     return missing
 
