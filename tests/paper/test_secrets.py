@@ -60,6 +60,7 @@ def data():
         runs=planted("runs", runs),
         calls=planted("calls", calls),
         turns=planted("turns", steps.assign(role="agent", input_tokens=400, output_tokens=25)),
+        messages=planted("messages", steps.assign(text=[f"Dear {TEXT}", JSON] * 12)),
         payloads=planted("payloads", tools[["condition", "tool"]]),
         tools=planted("tools", tools.assign(description=[TEXT, f"New. {TEXT}"], annotations=JSON)),
     )
@@ -86,7 +87,7 @@ def test_no_file_of_a_build_has_a_secret(build):
     texts = {path.name: readable_text(path) for path in files}
     assert [name for name, text in texts.items() if MARK in text] == []
     assert all("[redacted]" in texts[name] for name in ("main.pdf", "tasks.svg", "lint.csv", "manifest.json"))
-    assert "Tool call 2" in texts["report.html"]
+    assert "Tool call 2" in texts["report.html"] and "Dear curl" in texts["report.html"]
 
 
 def test_labels_that_differ_only_in_a_secret_stay_apart(build):
@@ -98,7 +99,7 @@ def test_a_trace_is_redacted_but_measures_the_exact_text(data):
     for trace in (data.trace(f"run {KEY}0"), data.trace(f"run {KEY}0", f"run {KEY}11")):
         for shown in (trace.to_html(), trace.to_html(responses=False), trace.to_text(full=True, width=300)):
             assert MARK not in shown and "ann" in shown and f"{len(JSON)} characters" in shown
-    assert data.calls["arguments"][0] == JSON
+    assert data.calls["arguments"][0] == data.messages["text"][1] == JSON
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
     **dict.fromkeys(["user", "human"], "user"),
     **dict.fromkeys(["assistant", "model", "agent", "ai"], "agent"),
+    "tool-response": "environment",  # smolagents, for the output of the code that its agent wrote
 }
 _TEXT_TYPES = frozenset({"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"})
 _REASONING_TYPES = frozenset({"reasoning", "thinking"})
