@@ -7,6 +7,8 @@ from formats import logs
 from formats.logs import lines, otlp, promptfoo_log, promptfoo_row, span, values
 from formats.test_claude_code import PROMPT, answer, returned, saved, text, use
 
+import webmcp_stats as ws
+
 LONG = "The shop sells tea, jam, rye bread and oats, and is open on weekdays from nine until five. "
 
 
@@ -32,6 +34,30 @@ def test_a_tests_name_does_not_depend_on_its_position(load, tests):
 def test_a_filter_that_leaves_one_test_of_a_description_keeps_its_name(load):
     tests = [{"description": "ask", "vars": {"q": word}} for word in ("tea", "jam")]
     assert tasks_of(load, tests[1:], config={"tests": tests}) == tasks_of(load, tests)[1:] == ["ask: q=jam"]
+
+
+def write_tests(write, name, **questions):
+    tests = [{"description": title, "vars": {"q": words}} for title, words in questions.items()]
+    rows = [promptfoo_row(n, id=f"{name}{n}", testCase=test) for n, test in enumerate(tests)]
+    return write(f"evals/{name}.json", promptfoo_log(rows))
+
+
+def test_tests_of_two_files_pair_only_if_their_content_is_the_same(write, tmp_path):
+    full = write_tests(write, "full", ask="tea", buy="jam")
+    filtered = write_tests(write, "part", buy="jam")
+    assert values(ws.load([full, filtered]).runs, "task") == ["ask", "buy", "buy"]
+    changed = write_tests(write, "new", ask="rye", buy="jam")
+    for sources in ([full, changed], [ws.load(full), ws.load(changed)]):
+        with pytest.warns(ws.ResultWarning, match="a different test under the same name as 'ask'"):
+            tasks = values(ws.load(sources).runs, "task")
+        assert tasks[1::2] == ["buy", "buy"] and tasks[0] != tasks[2] and tasks[0].startswith("ask #")
+    assert values(ws.load([full, changed], columns={"task": "testCase.description"}).runs, "task") == ["ask", "buy"] * 2
+    merged = ws.load(full).relabel(task={"ask": "any", "buy": "any"})
+    assert values(ws.load([merged, filtered]).runs, "task") == ["any", "any", "buy"]
+    with pytest.warns(ws.ResultWarning, match="a different test"):
+        ws.ingest(full.parent, tmp_path / "store")
+    changed.unlink()
+    assert values(ws.ingest(full.parent, tmp_path / "store").runs, "task") == ["ask", "buy", "buy"]
 
 
 def test_a_variable_that_changes_between_repeats_is_no_part_of_the_test(load):

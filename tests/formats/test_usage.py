@@ -118,6 +118,50 @@ def test_a_count_that_is_not_read_is_named(load, log):
         assert values(load(log).runs, "tokens") == [15]
 
 
+def promptfoo_with(**others):
+    usage = {"prompt": 10, "completion": 5, "total": 15, "numRequests": 1, "assertions": {"total": 9}}
+    return logs.promptfoo_log([logs.promptfoo_row(response={"output": "42", "tokenUsage": usage | others})])
+
+
+def atif_with(**others):
+    extra = {"total_tokens": 15, "thoughts_tokens": 2, "duration_ms": 40} | others
+    return logs.atif([logs.atif_step(10, metrics={"prompt_tokens": 10, "completion_tokens": 5, "extra": extra})])
+
+
+def record_with(**others):
+    return [{"task": "a", "usage": {"input_tokens": 10, "output_tokens": 5, "turns": 3, "total": 15} | others}]
+
+
+@pytest.mark.parametrize("log_with", [promptfoo_with, atif_with, record_with])
+def test_an_unread_count_need_not_be_named_like_tokens(load, log_with):
+    assert values(load(log_with(num_sources_used=0)).runs, "tokens") == [15]
+    with pytest.warns(ws.ResultWarning, match=r"\.num_sources_used' \(7\), which we do not read"):
+        assert values(load(log_with(num_sources_used=7)).runs, "tokens") == [15]
+
+
+COHERE = {
+    "billed_units": {"input_tokens": 30, "output_tokens": 20},
+    "tokens": {"input_tokens": 1400, "output_tokens": 33},
+    "cached_tokens": 144,
+}
+PLAIN = {"input_tokens": 100, "output_tokens": 10}
+
+
+@pytest.mark.parametrize(
+    ("record", "tokens", "cost"),
+    [
+        ({"usage": COHERE}, 1433, 30 + 200),
+        ({"meta": COHERE}, 1433, 30 + 200),
+        ({"turns": [{"usage": COHERE}] * 2}, 2866, 2 * 230),
+        ({"turns": [{"usage": COHERE}, {"usage": PLAIN}]}, 1543, 230 + 200),
+    ],
+)
+def test_cohere_is_priced_on_the_tokens_that_it_bills(load, record, tokens, cost):
+    data = load([{"task": "a", "model": "m"} | record], columns={"turns": "turns"} if "turns" in record else {})
+    priced = data.price({"m": {"input": 1e6, "output": 1e7}})
+    assert values(priced.runs, "tokens", "cost_usd") == [(tokens, pytest.approx(cost))]
+
+
 def test_sentrys_names(load):
     names = ("input_tokens.cached", "input_tokens.cache_write", "output_tokens.reasoning")
     attributes = {f"gen_ai.usage.{name}": n for name, n in zip(names, (60, 30, 4), strict=True)}

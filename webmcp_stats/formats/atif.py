@@ -13,7 +13,7 @@ from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.siblings import loaded_with, record_of
 from webmcp_stats.loading.logs.tool_rows import WaitingCalls, call_row, defined_tool, result_fields
 from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, mapping, objects, text_of
-from webmcp_stats.tokens.provider_usage import billing_fields, provider_counts
+from webmcp_stats.tokens.provider_usage import billing_fields, provider_counts, unread_fields
 from webmcp_stats.tokens.token_counts import known_sum
 
 # Searching every file of a larger folder for references, once for each of its files, would take too long.
@@ -215,14 +215,19 @@ def _subagent_of(step: Record) -> str | None:
 def _counts(metrics: Record) -> Record:
     extra = mapping(metrics, "extra")
     details = provider_counts(extra, ("cache_write_tokens", "reasoning_tokens"))
-    return billing_fields(extra) | {
-        "input_tokens": count(metrics, "prompt_tokens"),
-        "output_tokens": count(metrics, "completion_tokens"),
-        "cache_read_tokens": count(metrics, "cached_tokens"),
-        "cache_write_tokens": details.get("cache_write_tokens"),
-        "reasoning_tokens": details.get("reasoning_tokens"),
-        "cost_usd": metrics.get("cost_usd"),
-    }
+    # Harbor's converter for Gemini CLI counts `tool_tokens` in the output.
+    return (
+        billing_fields(extra)
+        | unread_fields(extra, "metrics.extra", known=("tool_tokens",))
+        | {
+            "input_tokens": count(metrics, "prompt_tokens"),
+            "output_tokens": count(metrics, "completion_tokens"),
+            "cache_read_tokens": count(metrics, "cached_tokens"),
+            "cache_write_tokens": details.get("cache_write_tokens"),
+            "reasoning_tokens": details.get("reasoning_tokens"),
+            "cost_usd": metrics.get("cost_usd"),
+        }
+    )
 
 
 def _is_same_call(counts: Record, earlier: Record) -> bool:

@@ -163,7 +163,7 @@ class Span:
 @lru_cache(maxsize=256)
 def _unread_attributes(names: tuple[str, ...]) -> list[str]:
     matches = filter(None, (_USAGE_ATTRIBUTE.fullmatch(name) for name in names if name not in _USAGE_NAMES))
-    return [match[0] for match in matches if may_be_unread_count(match[1], among_tokens="token_count" in match[0])]
+    return [match[0] for match in matches if may_be_unread_count(match[1])]
 
 
 def _first_of(attributes: Record, *names: str) -> Any:

@@ -12,7 +12,7 @@ from webmcp_stats.loading.files.protocol import Format, Run
 from webmcp_stats.loading.logs.credentials import is_secret_name
 from webmcp_stats.loading.logs.failures import disruption_of_finish
 from webmcp_stats.loading.logs.message_rows import MessageRows, role_of
-from webmcp_stats.loading.logs.task_names import TaskContent, short_label, task_names
+from webmcp_stats.loading.logs.task_names import TaskContent, fingerprint, short_label, task_names
 from webmcp_stats.loading.logs.tool_rows import call_row, requested_call, result_fields
 from webmcp_stats.parsing.record_fields import (
     Record,
@@ -26,8 +26,10 @@ from webmcp_stats.parsing.record_fields import (
 )
 from webmcp_stats.parsing.response_values import parsed
 from webmcp_stats.schema import Disruption
+from webmcp_stats.tokens.provider_usage import unread_fields
 
 _ERROR = 2  # the one failureReason that is not an ordinary failure
+_USAGE_FIELDS = ("prompt", "completion", "total", "cached", "numRequests", "completionDetails", "assertions")
 # Variables that promptfoo or a provider sets while a test runs.
 _RUNTIME_VARIABLE = re.compile(r"sessionId|_conversation|__(evalId|evalStepId|repeatIndex)")
 # The reasons that promptfoo gives when a grader breaks. Only recent versions also set `graderError`, and not always.
@@ -80,6 +82,7 @@ def _runs(rows: list[Record], summary: Record, configured: list[Record], file: F
             stated.get(row.get("promptIdx", -1), {}),
             condition=arms[arm] or unlabelled,
             task=tasks[test],
+            task_fingerprint=fingerprint(tasks[test], test),
             repeat=latest_repeat[test, arm],
             recorded_at=summary.get("timestamp"),
         )
@@ -287,20 +290,25 @@ def _run(row: Record) -> Run:
     is_one_call = bool(spent) and not agent_calls and (count(usage, "numRequests") or 1) == 1
     turns = [spent | {"role": "agent"}] * is_one_call + [graded | {"role": "grader"}] * bool(graded)
     model = _provider(row).get("id")
-    fields = spent | {
-        "run_id": row.get("id"),
-        "model": model and str(model).partition("?")[0],
-        "provider": str(model).partition(":")[0] if ":" in str(model) else None,
-        "passed": None if error else row["success"],
-        "score": None if error else row.get("score"),
-        "error": error,
-        "disruption": None if error else _disruption(row),
-        "replayed": is_replay,
-        "cost_usd": None if is_replay else row.get("cost") or None,
-        "duration_s": seconds(row, "latencyMs"),
-        "tool_calls": None if error and response.get("output") is None else len(calls),
-        "final_response": as_text(response.get("output")),
-    }
+    unread = {} if is_replay else unread_fields(usage, "tokenUsage", _USAGE_FIELDS)
+    fields = (
+        spent
+        | unread
+        | {
+            "run_id": row.get("id"),
+            "model": model and str(model).partition("?")[0],
+            "provider": str(model).partition(":")[0] if ":" in str(model) else None,
+            "passed": None if error else row["success"],
+            "score": None if error else row.get("score"),
+            "error": error,
+            "disruption": None if error else _disruption(row),
+            "replayed": is_replay,
+            "cost_usd": None if is_replay else row.get("cost") or None,
+            "duration_s": seconds(row, "latencyMs"),
+            "tool_calls": None if error and response.get("output") is None else len(calls),
+            "final_response": as_text(response.get("output")),
+        }
+    )
     fields |= {f"score.{name}": value for name, value in mapping(row, "namedScores").items()}
     calls = [call | {"turn": 1} for call in calls] if is_one_call else calls
     messages = _messages(row, calls, is_agent=bool(agent_calls), turn=1 if is_one_call else None)

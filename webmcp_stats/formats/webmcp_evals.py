@@ -9,7 +9,7 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Item, Note, Run
 from webmcp_stats.loading.logs.message_rows import MessageRows, role_of
-from webmcp_stats.loading.logs.task_names import TaskContent, task_names
+from webmcp_stats.loading.logs.task_names import TaskContent, fingerprint, task_names
 from webmcp_stats.loading.logs.tool_rows import WaitingCalls, call_row, error_in, tool_row
 from webmcp_stats.parsing.record_fields import Record, UniqueNames, count, mapping, objects, stated_accuracy
 
@@ -43,7 +43,7 @@ def _report(report: Record, shared: Record) -> Iterator[Item]:
             run.fields.update(shared, task=task, repeat=attempts[task])
         else:  # tests that differ only in their later steps can be told apart only by their order
             run.fields.update(shared, task=names.new(task, within=repeat), repeat=repeat)
-        yield run
+        yield run._replace(fields=run.fields | {"task_fingerprint": fingerprint(task, test)})
     if len(rows) > len(runs):
         yield Note(f"its own pass rate is over {len(rows):,} steps, and ours is over their {len(runs):,} runs")
     if (expected := count(results, "testCount")) not in (None, len(runs)):

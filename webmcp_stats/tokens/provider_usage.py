@@ -19,6 +19,7 @@ from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.parsing.record_fields import Record, count, flattened
 from webmcp_stats.parsing.response_values import parsed
 from webmcp_stats.tokens.token_counts import (
+    BILLED_TOKENS,
     BILLING_COUNTS,
     TOKEN_COLUMNS,
     Counts,
@@ -32,6 +33,7 @@ PENDING = "usage:"  # starts the name of a temporary column
 _TOOL_PROMPT = f"{PENDING}tool_prompt"  # Gemini's tool results, which its prompt count leaves out
 _ITERATIONS = f"{PENDING}iterations"
 _CACHE_DETAILS = f"{PENDING}cache_details"
+_BILLED = f"{PENDING}billed:"  # followed by "input_tokens" or "output_tokens"
 _MODE = f"{PENDING}mode:"  # followed by a key of `_MODE_READERS`
 _UNREAD = f"{PENDING}unread:"  # followed by the field's name
 
@@ -138,6 +140,13 @@ _NO_COUNT_WORDS = frozenset(
     {"cost", "costs", "usd", "price", "discount", "savings", "max", "limit", "budget", "remaining", "peak", "avg"}
     | {"mean", "median", "estimate", "estimated", "per", "rate", "ratio", "pct", "percent", "time", "ms", "ttl"}
 )
+# Words that show a field to measure something else, unless its name also has one of `_COUNT_WORDS`.
+_OTHER_MEASURE_WORDS = frozenset(
+    {"turn", "turns", "step", "steps", "call", "calls", "request", "requests", "retries", "attempts", "iterations"}
+    | {"messages", "errors", "duration", "latency", "elapsed", "seconds", "s", "ns", "timestamp", "created", "at"}
+    | {"id", "index", "version", "status", "chars", "characters", "bytes", "score", "temperature", "seed"}
+)
+_SUM_NAMES = frozenset({"total", "input", "output", "prompt", "completion"})  # these restate a count that we read
 _STANDARD_TIERS = frozenset({"", "standard", "default", "auto", "unspecified", "notavailable", "global"})
 _TIER_WORDING = re.compile(r"^(traffictype|servicetier|ondemand)+")
 
@@ -176,9 +185,19 @@ def billing_fields(usage: Record) -> Record:
     }
 
 
-def unread_fields(usage: Record) -> Record:
-    """The temporary columns for those counts of a usage object that we do not read."""
-    return {column: value for column, value in provider_counts(usage).items() if column.startswith(_UNREAD)}
+def unread_fields(usage: Record, holder: str = "usage", known: tuple[str, ...] = ()) -> Record:
+    """The temporary columns for those counts of a usage object that we do not read.
+
+    `holder` is the log's name for the object. `known` are the fields that its format reads or knows to be in others.
+    """
+    flat = flattened({name: value for name, value in usage.items() if name not in known})
+    counts = [name for name, value in flat.items() if value and type(value) in (int, float)]
+    return {unread_column(f"{holder}.{name}"): flat[name] for name in counts if _is_unread(name)}
+
+
+@lru_cache(maxsize=1024)
+def _is_unread(name: str) -> bool:
+    return may_be_unread_count(name) and not any(_as_candidate(name, _meanings(each)) for each in (False, True))
 
 
 def usage_fields(names: Iterable[str]) -> tuple[dict[str, str], dict[str, bool]]:
@@ -287,20 +306,20 @@ def _pending_fields(names: list[str], main: _Candidate) -> dict[str, str]:
                 columns[_CACHE_DETAILS] = name
             elif spelling in _MODE_READERS and (is_usage or spelling != "speed"):
                 columns[_MODE + spelling] = name
-            elif is_usage and may_be_unread_count(inner, among_tokens=holder_name == "tokens"):
+            elif is_usage and may_be_unread_count(inner):
                 columns[unread_column(name)] = name
         elif name == f"{around}.service_tier".lstrip("."):  # OpenAI puts it beside the usage
             columns.setdefault(f"{_MODE}servicetier", name)
+        elif name.startswith(billed := f"{around}.billed_units.".lstrip(".")):  # Cohere puts it beside `tokens`
+            inner = name.removeprefix(billed)
+            columns[_BILLED + inner if f"billed_{inner}" in BILLED_TOKENS else unread_column(name)] = name
     return columns
 
 
-def may_be_unread_count(name: str, among_tokens: bool = False) -> bool:
-    """Whether a field of a usage object is named like a count of tokens that no other count is known to include.
-
-    `among_tokens` says that the object's own name gives the unit, as in "tokens.tool".
-    """
+def may_be_unread_count(name: str) -> bool:
+    """Whether a field of a usage object could count something that is billed, and that no other count includes."""
     words = _words(name)
-    is_count = among_tokens or not words.isdisjoint(_COUNT_WORDS)
+    is_count = not words.isdisjoint(_COUNT_WORDS) or (words.isdisjoint(_OTHER_MEASURE_WORDS) and name not in _SUM_NAMES)
     return is_count and words.isdisjoint(_PART_WORDS | _NO_COUNT_WORDS) and not _is_anothers(name)
 
 
@@ -368,6 +387,7 @@ def apply_pending(table: pa.Table) -> tuple[pa.Table, list[Doubt]]:
         return table, []
     counts = counts_of(table, (*TOKEN_COLUMNS, *BILLING_COUNTS))
     counts["input_tokens"] += or_zero(counts_of(table, [_TOOL_PROMPT])[_TOOL_PROMPT])
+    billed = counts_of(table, [name for name in pending if name.startswith(_BILLED)])
     modes: dict[int, set[str]] = defaultdict(set)
     for row, details in _lists_with(table, _CACHE_DETAILS, '"1h"'):  # Bedrock's cache writes, by their lifetime
         counts["cache_write_1h_tokens"][row] = sum(
@@ -383,6 +403,7 @@ def apply_pending(table: pa.Table) -> tuple[pa.Table, list[Doubt]]:
         for row, label in zip(np.flatnonzero(mode.is_valid()).tolist(), mode.drop_null().to_pylist(), strict=True):
             modes[row].add(label)
     doubts = _unread_counts(counts_of(table, [name for name in pending if name.startswith(_UNREAD)]))
+    counts |= {f"billed_{name.removeprefix(_BILLED)}": values for name, values in billed.items()}
     table = with_counts(table, counts, without=pending)
     if modes:
         stated = table["billing_mode"].cast(TEXT) if "billing_mode" in table.column_names else None
@@ -420,5 +441,5 @@ def _unread_counts(counts: Counts) -> list[Doubt]:
     for column, values in counts.items():
         for row in np.flatnonzero((values > 0) & (values == np.floor(values))).tolist():
             found[row].append(f"{column.removeprefix(_UNREAD)!r} ({values[row]:,.0f})")
-    advice = "which we do not read. The tokens and the cost are too low unless another count includes it"
+    advice = "which we do not read. The tokens or the cost may be too low unless another count includes it"
     return [(row, f"the usage has a count in {' and '.join(names)}, {advice}") for row, names in found.items()]

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from webmcp_stats.dataset.steps.change import Change
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.tokens.prices import OPTIONAL_PARTS, PARTS, PublishedPrices, Rates, own_rates, price_name
+from webmcp_stats.tokens.token_counts import BILLED_TOKENS
 from webmcp_stats.wording import counted, some_of
 
 _COUNTS = [*(f"{part}_tokens" for part in PARTS), "cache_write_1h_tokens", "web_searches"]  # in the order of a Tier
+_UNBILLED = [f"unbilled_{name}" for name in _COUNTS]  # what a model call used beyond what was billed
 _OPTIONAL_USES = {"cache_write_1h": "one-hour cache writes", "web_searches": "web searches"}
 _UNITS_PER_PRICE = np.array([1e6, 1e6, 1e6, 1e6, 1e6, 1e3])
 _NO_MODEL = "(no model)"
@@ -94,6 +96,17 @@ def _gaps(priced: pd.DataFrame, unpriced: pd.DataFrame, n_uncountable: int, unus
 
 
 def _counts(rows: pd.DataFrame) -> pd.DataFrame:
+    """The counts to price. Where the provider states the tokens that it billed, they replace the tokens used."""
+    counts = _used_counts(rows)
+    for name in (name for name in BILLED_TOKENS if name in rows):
+        billed = pd.to_numeric(rows[name], errors="coerce").astype("Float64").astype(float)
+        counts.loc[billed.notna(), name.removeprefix("billed_")] = billed
+        if name == "billed_input_tokens":
+            counts.loc[billed.notna(), ["cache_read_tokens", "cache_write_tokens"]] = 0
+    return counts
+
+
+def _used_counts(rows: pd.DataFrame) -> pd.DataFrame:
     """A log that says nothing of a cache is billed as if none was used."""
     counts: pd.DataFrame = rows.reindex(columns=_COUNTS).apply(pd.to_numeric, errors="coerce")
     return counts.astype("Float64").astype(float).fillna(dict.fromkeys(_COUNTS[2:], 0))
@@ -115,12 +128,13 @@ def _billed_calls(data: Tables, runs: pd.DataFrame) -> pd.DataFrame:
     `model` is given only in a run that used several. Otherwise the run's own name for its model is used, since that
     is the name that the user sees and gives prices for.
     """
-    wanted = ["run_id", "role", *_COUNTS, "model", "billing_mode", "replayed"]
+    wanted = ["run_id", "role", *_COUNTS, "model", "billing_mode", "replayed", *BILLED_TOKENS]
     turns = data.read("turns", [name for name in wanted if name in data.columns("turns")]).reindex(columns=wanted)
     is_billed = ~turns["role"].isin(["grader", "user"]) & ~turns["replayed"].eq(True).fillna(False)
     identified = runs["run_id"].dropna().drop_duplicates(keep=False)
     run = turns["run_id"].map(pd.Series(identified.index, index=identified.to_numpy()))
     calls = _counts(turns).assign(run=run, model=turns["model"].astype("string"), mode=_modes(turns))
+    calls[_UNBILLED] = (_used_counts(turns) - calls[_COUNTS]).to_numpy()
     calls = calls[is_billed & run.notna()].astype({"run": int})
     return calls.assign(model=calls["model"].where(calls.groupby("run")["model"].transform("nunique") > 1))
 
@@ -132,6 +146,9 @@ def _billed_items(runs: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     A run whose counts are unknown or contradict each other has no rows.
     """
     totals, is_whole_call = _counts(runs), _is_consistent(calls[_COUNTS])
+    unbilled = calls.groupby("run")[_UNBILLED].sum().reindex(totals.index, fill_value=0)
+    states_billed = runs.reindex(columns=BILLED_TOKENS).notna().any(axis=1)
+    totals -= unbilled.mul(~states_billed, axis=0).to_numpy()
     # Logs give these counts and the mode for each call, and seldom for the run.
     optional = _COUNTS[len(PARTS) :]
     of_calls = calls.groupby("run")[optional].sum().reindex(totals.index, fill_value=0)

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from webmcp_stats.stats.samples import Floats as Floats
+
 Mask: TypeAlias = NDArray[np.bool_]
 Counts: TypeAlias = dict[str, Floats]  # by column, with NaN where a count is unknown
 Doubt: TypeAlias = tuple[int, str]  # a row, and what to tell the user about it
@@ -18,6 +19,8 @@ TOKEN_COLUMNS = ("tokens", "input_tokens", "output_tokens", *DETAILS)
 FLAGS = ("cache_is_apart", "reasoning_is_apart")
 # Optional counts that matter only for the price. One-hour writes are a part of `cache_write_tokens`.
 BILLING_COUNTS = ("cache_write_1h_tokens", "web_searches")
+# Cohere bills fewer tokens than its model reads and writes, and gives both counts.
+BILLED_TOKENS = ("billed_input_tokens", "billed_output_tokens")
 
 
 def known_sum(values: Iterable[Any]) -> Any:

@@ -18,6 +18,7 @@ from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, Duplicate
 from webmcp_stats.loading.assembling.origins import FILE, RUN
 from webmcp_stats.loading.assembling.path_conditions import check_places
 from webmcp_stats.loading.finding.sources import DUPLICATE, NO_IDS, Source, nothing_found, raise_for_broken
+from webmcp_stats.loading.logs.shared_task_names import FINGERPRINT, separated_tasks
 from webmcp_stats.parsing import limits
 from webmcp_stats.schema import TABLES
 
@@ -46,6 +47,21 @@ class Assembly:
     def __init__(self, batches: Iterable[Batch], scratch: Path | None = None) -> None:
         self._scratch = scratch
         self._gather(batches)
+        if FINGERPRINT in self.schemas["runs"].names:
+            self._separate_tasks()
+
+    def _separate_tasks(self) -> None:
+        """Rename the tasks to which different files give one name, although their content differs."""
+        tasks = separated_tasks(self.runs(["task", FINGERPRINT]), self.sources)
+        if tasks is None:
+            return
+        sources = self.sources
+
+        def renamed(held: _Held) -> Batch:
+            tables = {name: held.table(name) for name in ROW_TABLES}
+            return Batch(sources[held.files], tables | {"runs": with_column(tables["runs"], "task", tasks[held.runs])})
+
+        self._gather(map(renamed, self._held))
 
     def _gather(self, batches: Iterable[Batch]) -> None:
         self.sources: list[Source] = []

@@ -29,7 +29,13 @@ def task_names(tasks: Iterable[TaskContent], shared_titles: Container[str] = ())
         pieces = [task.title] if is_enough else [task.title, short_label(task.inputs)]
         names[task] = ": ".join(filter(None, pieces)) or "test"
     uses = Counter(names.values())
-    return {task: name if uses[name] == 1 else f"{name} {_tag(repr(tuple(task)))}" for task, name in names.items()}
+    return {task: name if uses[name] == 1 else fingerprint(name, task) for task, name in names.items()}
+
+
+def fingerprint(name: str, task: TaskContent) -> str:
+    """A test's name followed by a hash of its content. It is used where two different tests share the name."""
+    tag = _tag(repr(tuple(task)))
+    return name if name.endswith(tag) else f"{name} {tag}"
 
 
 def short_label(text: str) -> str:
