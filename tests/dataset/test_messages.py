@@ -124,7 +124,7 @@ def chats(**steps_by_run):
 def test_two_conversations_stand_side_by_side():
     first = ["user: Hi", "agent: Size?", "user: L", "find", "agent: Found"]
     second = ["user: Hi", "reasoning: Hm", "agent: Colour?", "user: Red", "agent: Sorry"]
-    text = chats(a=first, b=second).trace("a", "b").to_text(width=120)
+    text = chats(a=first, b=second).trace("a", "b").to_text(width=140)
     assert "only the first run makes this call. Their conversations differ from message 2 on." in text
     rows = [tuple(map(str.strip, line.split("|"))) for line in text.splitlines() if line.startswith("    ")]
     assert {("Hi", "Hi"), ("", "Hm"), ("Size?", "Colour?"), ("L", "Red"), ("Found", "Sorry")} <= set(rows)

@@ -140,7 +140,7 @@ def test_a_question_at_the_turn_limit_is_not_an_answer(load):
 
 
 def test_a_stream_that_ends_early_has_no_answer(load):
-    data = load(printed(answer("m1", text("Looking."))), "out.jsonl")
+    data = load(printed(answer("m1", text("Looking."), stop_reason="tool_use")), "out.jsonl")
     assert values(data.runs, "final_response") == [None]
     capped = result(outputs=20, calls=1, subtype="error_max_turns", result="Looking.")
     data = load(printed(answer("m1", text("Looking.")), capped), "out.jsonl")

@@ -24,6 +24,7 @@ STAMPS = "stamps"  # what `ingest` remembers of each file, to tell whether it ha
 _FORMAT = "webmcp-stats-store"
 # A store has a file for this table only if the table has rows. Release 0.3.0 reads the other tables and ignores it.
 _OPTIONAL_TABLE = "messages"
+_NO_MESSAGES = pa.schema({name: ARROW_TYPES[column.kind] for name, column in TABLES[_OPTIONAL_TABLE].items()})
 _REQUIRED_TABLES = [table for table in TABLES if table != _OPTIONAL_TABLE]
 _REPLACEABLE = {MANIFEST, f"{STAMPS}.parquet", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _LONG_TEXT = {"result", "final_response", "text"}
@@ -53,10 +54,10 @@ class Store:
                 break
 
     def _schema(self, table: str) -> pa.Schema:
-        schema = pa.schema([])
-        if table in self._entries:
-            with self._opened(table) as file:
-                schema = file.schema_arrow
+        if table not in self._entries:
+            return _NO_MESSAGES
+        with self._opened(table) as file:
+            schema = file.schema_arrow
         # A column that the schema gained after the store was written reads as unknown.
         for name, column in TABLES.get(table, {}).items():
             if name not in schema.names:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from webmcp_stats.dataset.conform import TEXT, to_frame
 from webmcp_stats.loading.assembling.origins import FILE
@@ -18,6 +19,9 @@ def separated_tasks(runs: pa.Table, sources: list[Source]) -> pa.Array | None:
 
     Tasks that the user has named, with `columns`, a path or `relabel`, are left as they are.
     """
+    distinct = pc.unique(runs[FINGERPRINT].cast(TEXT))
+    if len(pc.unique(pc.replace_substring_regex(distinct, _HASH, ""))) == len(distinct):
+        return None
     frame = to_frame(runs)
     task, fingerprint = frame["task"], frame[FINGERPRINT].astype(frame["task"].dtype)
     name = fingerprint.str.replace(_HASH, "", regex=True)
