@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from webmcp_stats.results.capped_failures import CAPPED_FAILURES
 from webmcp_stats.results.declaration import Field, Formatter, ResultRow
 from webmcp_stats.results.disruptions import DISRUPTED_ARMS
 from webmcp_stats.results.rounding import MINUS, Labels, label, level, percent, points, quantity
@@ -21,11 +22,25 @@ TESTS = {
     "permutation": "permutation",
     "paired-t": "paired t",
     "bootstrap-t": "bootstrap-t",
+    "welch-t": "Welch's t",
+    "wald": "adjusted Wald",
     "signed-rank": "signed-rank",
     "stratified": "stratified",
 }
 _SHORT_NAMES = {"median": "median", "mean": "mean", "rate": "rate"}
 CLUSTER = {"clustered_by": Field("Cluster", is_setting=True)}
+WEIGHTS = {"weighted_by": Field("Weights", is_setting=True)}
+SCOPE = {
+    "scope": Field(
+        "Scope", spelled_out={"similar-tasks": "similar tasks", "these-tasks": "these tasks"}, is_setting=True
+    )
+}
+LOOK = {
+    "planned_repeats": Field("Planned repeats", is_setting=True),
+    "look": Field("Look", "The look is the number of repeats that are complete for every task.", is_setting=True),
+    "look_alpha": Field("Level of the look", format="{:.2g}".format),
+    "repeats_beyond_plan": Field("Repeats beyond the plan"),
+}
 RESAMPLING = {"resamples": Field("Resamples"), "resampling_seed": Field("Seed", format="{:.0f}".format)}
 
 
@@ -124,6 +139,7 @@ COMPARISON = {
     ),
     "n_limited_treatment": Field("Capped treatment"),
     **DISRUPTED_ARMS,
+    **CAPPED_FAILURES,
     "tasks": Field("Tasks"),
     "tasks_unpaired": Field("Tasks in one arm"),
     "tasks_lower": Field(
@@ -164,5 +180,8 @@ COMPARISON = {
         footnote=_verdict_footnote,
     ),
     **CLUSTER,
+    **SCOPE,
+    **WEIGHTS,
+    **LOOK,
     **RESAMPLING,
 }

@@ -3,12 +3,23 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Literal, get_args
 
-from webmcp_stats.errors import OptionError
+from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.results.inputs import Names, as_list
+from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.bootstrap import Resampling
+from webmcp_stats.stats.contrast import Scope
 
 MOST_RESAMPLES = 1_000_000
+Best = Literal["high", "low"]
+
+
+def usual_best(metric: str) -> Best | None:
+    """Whether a high or a low value of a metric is better, or None for a column of the user's own."""
+    if metric in ("passed", "score"):
+        return "high"
+    return "low" if metric in TABLES["runs"] else None
 
 
 def check_fraction(name: str, value: object, example: float, below: float = 1) -> None:
@@ -38,6 +49,15 @@ def check_arms(arms: int, most: int, on: str) -> None:
         raise OptionError(
             f"Column {on!r} has {arms:,} arms, and every pair can be compared for at most {most:,}. "
             "Check `on`, or select fewer arms."
+        )
+
+
+def check_scope(scope: Scope, cluster: str | None = None) -> None:
+    check_choice("scope", scope, get_args(Scope))
+    if scope == "these-tasks" and cluster is not None:
+        raise OptionError(
+            "`cluster` describes how the tasks were sampled, but scope='these-tasks' treats them as fixed. "
+            "Leave out one of the two."
         )
 
 

@@ -14,7 +14,7 @@ from webmcp_stats.results.cells import Notes, cell_codes, find_cells
 from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Default, Names, has_values, numbers, take
 from webmcp_stats.results.option_checks import check_arms
-from webmcp_stats.results.runs import EVERY_ARM, Measured, Runs, find_arm
+from webmcp_stats.results.runs import EVERY_ARM, Measured, Runs, check_no_weights, find_arm
 from webmcp_stats.stats.arms import Arms, combined
 from webmcp_stats.stats.samples import Bools, Ints, in_chunks
 from webmcp_stats.wording import counted
@@ -125,6 +125,10 @@ def pair_arms(runs: Runs, measured: Measured, always_pairs_strata: bool) -> Sele
         task, unit = (np.where(stands_in, pairing, each) for each in (labels.task, labels.unit))
         paired = paired._replace(labels=labels._replace(task=task, unit=unit))
     kept = counts & ~unpaired
+    if (weights := runs.weights(kept, strata)) is not None:
+        paired = paired.with_weights(weights[kept])
+        is_one_task = ((tasks == 1) & ~by_stratum)[paired.labels.cell]
+        check_no_weights(runs, weights[kept][is_one_task], combined(runs.cells.codes, runs.arm)[kept][is_one_task])
     note_cached_shares(notes, runs, kept, measured.metric)
     runs.note_mixing(notes, kept & ((tasks == 1) & ~by_stratum)[runs.cells.codes])
     return Selected(runs, measured, paired, kept, unpaired, by_stratum, tasks_unpaired, notes)
@@ -154,6 +158,7 @@ class Comparisons(NamedTuple):
         on: str,
         by: Names,
         cluster: str | None,
+        weights: str | None = None,
     ) -> "Comparisons":
         """Read the runs to compare some arms with a baseline, every other arm with a baseline, or all pairs."""
         if treatment is not None:
@@ -162,9 +167,9 @@ class Comparisons(NamedTuple):
             )
             if baseline is None or not treatments:
                 raise OptionError("Name a baseline and at least one treatment, a baseline alone, or neither.")
-            runs = Runs.read(data, by, metrics, on, [baseline, *treatments], cluster)
+            runs = Runs.read(data, by, metrics, on, [baseline, *treatments], cluster, weights)
             return cls(runs, [(0, arm) for arm in range(1, len(runs.arm_names))], metrics)._regrouped(by)
-        runs = Runs.read(data, by, metrics, on, EVERY_ARM, cluster)
+        runs = Runs.read(data, by, metrics, on, EVERY_ARM, cluster, weights)
         arms = range(len(runs.arm_names))
         if len(arms) < 2:
             raise OptionError(f"Column {on!r} has {counted(len(arms), 'arm')}. Name the column of the arms with `on`.")

@@ -25,7 +25,18 @@ from webmcp_stats.stats.samples import Bools, Floats, Ints
 NO_PARTNER = "no partner in the other arm"
 OTHER_DATA = "The runs in this data do not match the counts in the result. Pass the data it came from."
 
-_OPTIONS = ("by", "metric", "include", "on", "baseline", "treatment", "statistic", "clustered_by")
+_OPTIONS = (
+    "by",
+    "metric",
+    "include",
+    "on",
+    "baseline",
+    "treatment",
+    "statistic",
+    "clustered_by",
+    "weighted_by",
+    "look",
+)
 _NO_RUNS: Ints = np.empty(0, np.intp)
 
 # A value of each of some columns, as text. None stands for a missing value.
@@ -96,7 +107,8 @@ def _select_again(rows: pd.DataFrame, by: Sequence[str], data: Data) -> _Selecti
     on, include = options.get("on") if arms else None, options.get("include", "completed")
     metric = options.get("metric", "passed" if options.get("statistic") == "rate" else None)
     by = [name for name in by if name != on and name in column_names(data)]
-    runs = Runs.read(data, by, as_list(metric), on, arms, options.get("clustered_by"))
+    runs = Runs.read(data, by, as_list(metric), on, arms, options.get("clustered_by"), options.get("weighted_by"))
+    runs = runs.up_to(int(options.get("look", 0)))
     row = find_rows(rows, runs.cells.keys)[runs.cells.codes]
     if metric is None:
         return _Selection(runs, row, np.full(len(row), np.nan), *select_runs(runs.frame, include))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from webmcp_stats.errors import DataError, OptionError, check_choice, unknown
 from webmcp_stats.results.cells import Cells, Notes, cell_codes, find_cells
 from webmcp_stats.results.disruptions import note_disruptions
-from webmcp_stats.results.inclusion import INCLUSION_COLUMNS, Include, errored, is_set, select_runs
+from webmcp_stats.results.inclusion import INCLUSION_COLUMNS, Include, Selection, errored, is_set, select_runs
 from webmcp_stats.results.inputs import (
     Data,
     Default,
@@ -25,8 +25,11 @@ from webmcp_stats.results.inputs import (
     resolve_by,
     take,
 )
+from webmcp_stats.results.looks import complete_repeats, number_repeats
+from webmcp_stats.results.weights import check_weights, run_weights
 from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.arms import RunLabels, combined
+from webmcp_stats.stats.fixed_tasks import FEWEST_REPEATS
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
 from webmcp_stats.wording import counted
@@ -58,7 +61,8 @@ class Runs:
     """The runs of some arms, which are named in column `on`. `arm` is each run's position in `arm_names`.
 
     `unassigned` counts the runs that have no value in that column. `cluster` names the column that groups the tasks.
-    `positions` gives each run's row in the data.
+    `positions` gives each run's row in the data. `weighted_by` names the column of weights. If `look` is set, only
+    that many repeats of each task count.
     """
 
     data: Data
@@ -70,6 +74,8 @@ class Runs:
     arm_names: Sequence[Any]
     unassigned: int
     cluster: str | None
+    weighted_by: str | None = None
+    look: int | None = None
 
     @classmethod
     def read(
@@ -80,18 +86,21 @@ class Runs:
         on: str | None = None,
         arms: Sequence[object] = EVERY_ARM,
         cluster: str | None = None,
+        weights: str | None = None,
     ) -> "Runs":
         """Read the needed columns of all runs, or of those in the given arms."""
         known = column_names(data)
         if cluster is not None:
             _check_cluster(cluster, on, known)
+        if weights is not None:
+            _check_weights_name(weights, known)
         if on is not None:
             check_choice("`on` column", on, known)
             if not isinstance(by, Default) and on in as_list(by):
                 raise OptionError(f"{on!r} names the arms, so it cannot be in `by` too. Take it out of `by`.")
         by = _adapted(by, on, cluster) if isinstance(by, Default) else by
         context = ["condition", "model", "suite", "task", "limit", "disruption", *INCLUSION_COLUMNS]
-        frame = take(data, [*as_list(by), *needed, *as_list(on), *as_list(cluster), *context])
+        frame = take(data, [*as_list(by), *needed, *as_list(on), *as_list(cluster), *as_list(weights), *context])
         positions, arm, unassigned = np.arange(len(frame)), np.zeros(len(frame), np.intp), 0
         if on is not None:
             (arm, arms), unassigned = _find_arms(frame[on], arms), int(frame[on].isna().sum())
@@ -102,7 +111,34 @@ class Runs:
         keys = resolve_by(by, frame, known)
         if isinstance(by, Default) and "task" in by and suites_share_task_names(frame):
             keys.insert(sum(name in keys for name in by[: by.index("task")]), "suite")
-        return cls(data, frame, positions, find_cells(frame, keys), on, arm, arms, unassigned, cluster)
+        return cls(data, frame, positions, find_cells(frame, keys), on, arm, arms, unassigned, cluster, weights)
+
+    def complete_repeats(self) -> int:
+        """How many repeats every task has in every arm."""
+        return complete_repeats(self._with_repeats, self.by, self.task_columns, combined(self.arm, self.labels.stratum))
+
+    def up_to(self, repeats: int) -> "Runs":
+        """The same runs, of which only the first `repeats` of each task count. With 0, all of them count."""
+        if not repeats:
+            return self
+        return replace(self, frame=self._with_repeats, look=repeats)
+
+    @cached_property
+    def _with_repeats(self) -> pd.DataFrame:
+        """The frame with the `repeat` column, which only a look needs."""
+        repeats = take(self.data, ["repeat"]).take(self.positions).reset_index(drop=True)
+        return self.frame.assign(**{name: repeats[name] for name in repeats.columns})
+
+    def weights(self, kept: Bools, strata: Ints | None = None) -> Floats | None:
+        """The weight of each run, or None if there is no column of weights.
+
+        The kept runs' weights sum to 1 in each cell and arm, and the other runs get 0. Where the column names groups,
+        the tasks of a group weigh equally, and so do the `strata` of a task if they are given.
+        """
+        if self.weighted_by is None:
+            return None
+        parts = [self.task] if strata is None else [self.task, strata]
+        return run_weights(self.frame, self.weighted_by, kept, combined(self.cells.codes, self.arm), parts)
 
     def of_pairs(self, pairs: Sequence[tuple[int, int]]) -> tuple["Runs", Ints]:
         """The runs of each pair of arms, as arms 0 and 1 in cells of their own. Also gives each cell's pair."""
@@ -170,12 +206,20 @@ class Runs:
             errors = self.cells.tally(unjudged)
             notes.add_each(errors > 0, lambda n: f"{counted(n, 'error')} counted as failing", errors)
         selection = select_runs(self.frame, include, values, metric)
+        lost = errored(self.frame) & ~selection.kept & (numbers(self.frame, "replayed") != 1)
+        if self.look is not None:
+            sample = number_units(self.cells.codes, self.arm)[0]
+            task = number_units(sample, combined(self.task, self.labels.stratum))[0]
+            is_later = number_repeats(self.frame, task) > self.look
+            selection, lost = _without(selection, is_later, "repeat not complete"), lost & ~is_later
+        if self.weighted_by is not None:
+            has_weight = check_weights(self.frame, self.weighted_by, selection.kept)
+            selection, lost = _without(selection, ~has_weight, "weight of 0"), lost & has_weight
         selection.explain(self.cells, notes)
         note_disruptions(self.frame, selection.kept, self.cells, notes)
         notes.add(self.unassigned > 0, f"{counted(self.unassigned, 'run')} of the data excluded (no {self.on})")
         if not is_binary and metric not in TABLES["runs"] and _is_zeros_and_ones(values):
             notes.add(True, f"{metric} is only 0 or 1: as a true/false column it would be analysed as a rate")
-        lost = errored(self.frame) & ~selection.kept & (numbers(self.frame, "replayed") != 1)
         takes_logs = not is_binary and metric != "score"
         return Measured(metric, values, selection.kept, lost, selection.excluded, is_binary, takes_logs, notes)
 
@@ -197,6 +241,28 @@ def note_few_units(notes: Notes, units: Ints, cluster: str | None) -> None:
     notes.add_each(is_few, lambda n: f"with only {n} {noun}, little can be said of other {noun} like these", units)
 
 
+def note_few_repeats(notes: Notes, where: Bools) -> None:
+    notes.add(
+        where,
+        f"there is no p or interval, because a conclusion about these tasks needs at least {FEWEST_REPEATS} repeats "
+        "of each task in each arm",
+    )
+
+
+def check_no_weights(runs: Runs, weights: Floats, sample: Ints) -> None:
+    """The tests of a single task cannot use weights, so refuse runs whose weights differ within their `sample`."""
+    if not np.allclose(weights * np.bincount(sample)[sample], 1):
+        fix = "Leave 'task' out of `by`" if "task" in runs.by else "Give the runs a `task` column, or change `by`"
+        raise OptionError(
+            f"weights={runs.weighted_by!r} needs several tasks in each cell, but a cell has only one. {fix}."
+        )
+
+
+def pooling_tasks(by: Names) -> Names:
+    """A default `by` without the task. A `by` that the user typed is returned as it is."""
+    return Default(name for name in by if name != "task") if isinstance(by, Default) else by
+
+
 def note_zeros(notes: Notes, estimated: NDArray[np.object_], values: Floats, cell: Ints) -> None:
     """Say how values of 0 or less were treated. Call this only if the geometric mean is the preferred statistic."""
     counts = np.bincount(cell[values <= 0], minlength=len(estimated))
@@ -211,6 +277,20 @@ def note_zeros(notes: Notes, estimated: NDArray[np.object_], values: Floats, cel
         lambda n: f"the mean is used instead of the geometric mean, because of {counted(n, 'value')} of 0 or less",
         counts,
     )
+
+
+def _without(selection: Selection, rows: Bools, reason: str) -> Selection:
+    if not (rows := rows & selection.kept).any():
+        return selection
+    return Selection(selection.kept & ~rows, selection.excluded | {reason: rows})
+
+
+def _check_weights_name(weights: object, known: Sequence[str]) -> None:
+    if not isinstance(weights, str):
+        raise OptionError(
+            f"weights must be the name of a column, not a {type(weights).__name__}. Add the weights to the data first."
+        )
+    check_choice("`weights` column", weights, known)
 
 
 def _is_zeros_and_ones(values: Floats) -> bool:

@@ -1,6 +1,6 @@
 """Compare two arms in each cell, with the test and the intervals that suit the cell's design."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from webmcp_stats.stats.arms import Arms, TaskValues
 from webmcp_stats.stats.bootstrap import Resampling
 from webmcp_stats.stats.effects import Effect
+from webmcp_stats.stats.fixed_tasks import FixedTasks, Strata
 from webmcp_stats.stats.intervals import Interval
 from webmcp_stats.stats.mann_whitney import mann_whitney, rank_sum_null
 from webmcp_stats.stats.noise import Noise
@@ -18,6 +19,7 @@ from webmcp_stats.stats.permutation import permute_means
 from webmcp_stats.stats.ranks import RankTest, Tails
 from webmcp_stats.stats.rates import TaskRates, rate_shift
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide
+from webmcp_stats.stats.sequential import Look
 from webmcp_stats.stats.shift import MedianShift, mean_shift
 from webmcp_stats.stats.task_tests import CellTest, signed_rank, stratified, task_differences
 from webmcp_stats.stats.tasks import Tasks
@@ -25,13 +27,16 @@ from webmcp_stats.stats.zeros import LogScale
 
 Statistic = Literal["typical", "mean"]
 PooledTest = Literal["paired-t", "signed-rank", "stratified"]
+Scope = Literal["similar-tasks", "these-tasks"]
 
 
 @dataclass(frozen=True)
 class Contrast:
     """The comparison of `Arms` whose tasks are paired. A cell of one task compares runs, and one of several, tasks.
 
-    Each part is computed when it is first asked for, so a caller that needs only p pays for no bootstrap.
+    Each part is computed when it is first asked for, so a caller that needs only p pays for no bootstrap. At a
+    `look`, the intervals are repeated confidence intervals and the tails give repeated p-values (Jennison and Turnbull
+    2000), which keep their usual meaning over all the looks together.
     """
 
     arms: Arms
@@ -40,6 +45,25 @@ class Contrast:
     takes_logs: bool
     pooled_test: PooledTest
     how: Resampling
+    scope: Scope = "similar-tasks"
+    look: Look | None = None
+
+    @cached_property
+    def _nominal(self) -> Resampling:
+        """`how`, with the confidence level that this look's intervals need."""
+        if self.look is None or not self.look.is_open:
+            return self.how
+        return replace(self.how, confidence=1 - self.look.level(1 - self.how.confidence))
+
+    def _at_look(self, effect: Effect) -> Effect:
+        if self.look is None:
+            return effect
+        difference, change = self._if_open(effect.difference), self._if_open(effect.change)
+        return effect._replace(difference=difference, change=change, tails=self.tails)
+
+    def _if_open(self, interval: Interval) -> Interval:
+        """There is no interval before the first look."""
+        return interval if self.look is None or self.look.is_open else Interval.unknown(self.arms.cells)
 
     @cached_property
     def samples(self) -> tuple[Samples, Samples]:
@@ -95,32 +119,46 @@ class Contrast:
         old, new = self.samples
         shift = self.median_shift
         effect = Effect(old.median(), new.median(), shift.difference, shift.change, self.tails)
-        return effect.replaced(self.is_paired, self._paired_effect) if self.is_paired.any() else effect
+        return self._at_look(effect.replaced(self.is_paired, self._paired_effect) if self.is_paired.any() else effect)
+
+    @property
+    def level(self) -> Floats:
+        """The confidence level that the intervals of `effect` really have, which a small cell's medians can lower."""
+        level = self.median_shift.level
+        of_all_looks = level if self.look is None else 1 - self.look.repeated_p(1 - level)
+        return np.where(level < self._nominal.confidence, of_all_looks, self.how.confidence)
+
+    @property
+    def least_tails(self) -> Tails:
+        """The smallest tails that each cell's ties allow."""
+        return self.rank_test.least if self.look is None else self.look.repeated_tails(self.rank_test.least)
 
     @cached_property
     def tails(self) -> Tails:
         tails = self.rank_test.tails
-        return tails.replaced(self.is_paired, self._paired_effect.tails) if self.is_paired.any() else tails
+        tails = tails.replaced(self.is_paired, self._paired_effect.tails) if self.is_paired.any() else tails
+        return tails if self.look is None else self.look.repeated_tails(tails)
 
     @cached_property
     def mean_effect(self) -> Effect:
         """The effect on the means, with tasks weighted equally. Its tails test the means only in paired cells."""
-        old, new = self.samples
+        (old, new), confidence = self.samples, self._nominal.confidence
         if self.is_binary:
             rates = [TaskRates.of(tasks) for tasks in self._tasks_of_each_arm]
             levels = [
                 np.where(self.is_ranked, its.rate, runs.mean()) for its, runs in zip(rates, (old, new), strict=True)
             ]
-            effect = Effect(levels[0], levels[1], *rate_shift(rates[0], rates[1], self.how.confidence), self.tails)
-            return effect.replaced(self.is_paired, self._paired_effect)
-        effect = Effect(old.mean(), new.mean(), *mean_shift(old, new, self.takes_logs, self.how.confidence), self.tails)
-        return effect.replaced(self.tasks > 1, self._effect_of_totals) if (self.tasks > 1).any() else effect
+            effect = Effect(levels[0], levels[1], *rate_shift(rates[0], rates[1], confidence), self.tails)
+            return self._at_look(effect.replaced(self.is_paired, self._paired_effect))
+        effect = Effect(old.mean(), new.mean(), *mean_shift(old, new, self.takes_logs, confidence), self.tails)
+        is_pooled = self.tasks > 1
+        return self._at_look(effect.replaced(is_pooled, self._effect_of_totals) if is_pooled.any() else effect)
 
     @property
     def changes_for_verdicts(self) -> tuple[Interval, Interval]:
         """The intervals of the change and of the mean's change to compare with a margin. Neither is cut at 0."""
         if self.is_binary:
-            change = self.effect.change.replaced(self.is_paired, self._effect_of_rates.change)
+            change = self._if_open(self.effect.change.replaced(self.is_paired, self._effect_of_rates.change))
             return change, change
         return self.effect.change, self.mean_effect.change
 
@@ -128,9 +166,9 @@ class Contrast:
     def median_shift(self) -> MedianShift:
         shift = MedianShift.unknown(self.arms.cells)
         if self.statistic == "typical" and not self.is_binary:
-            shift.resample_runs(*self.samples, self.tasks == 1, self.how)
+            shift.resample_runs(*self.samples, self.tasks == 1, self._nominal)
             if self.is_ranked.any():
-                shift.resample_tasks(*self._tasks_of_each_arm, self.is_ranked, self.how)
+                shift.resample_tasks(*self._tasks_of_each_arm, self.is_ranked, self._nominal)
         return shift
 
     # Cells of several tasks
@@ -151,26 +189,41 @@ class Contrast:
     @cached_property
     def _means(self) -> Paired:
         old, new = self.task_values
-        return Paired(old.means(), new.means(), old.units, (Noise.of(old, old.runs), Noise.of(new, new.runs)))
+        return self._paired(old, old.runs, new, new.runs)
 
     @cached_property
     def _logs(self) -> Paired:
         old, new = self._by_task(self._log_scale.values) if self._log_scale.is_raised.any() else self.task_values
-        noise = Noise.of(old, old.runs.logs()), Noise.of(new, new.runs.logs())
-        return Paired(old.mean_logs(), new.mean_logs(), old.units, noise)
+        return self._paired(old, old.runs.logs(), new, new.runs.logs())
+
+    def _paired(self, old: TaskValues, old_runs: Samples, new: TaskValues, new_runs: Samples) -> Paired:
+        baseline, treatment = old.over_strata(old.stratum_means(old_runs)), new.over_strata(new.stratum_means(new_runs))
+        noise = Noise.of(old, old_runs), Noise.of(new, new_runs)
+        if self.scope == "similar-tasks":
+            return Paired(baseline, treatment, old.units, noise)
+        strata = Strata.of(old, old_runs), Strata.of(new, new_runs)
+        return FixedTasks(baseline, treatment, old.units, noise, strata, self.is_binary)
+
+    @property
+    def lacks_repeats(self) -> Bools:
+        """The cells that have too few repeats for a conclusion about these tasks."""
+        if self.scope == "similar-tasks":
+            return np.zeros(self.arms.cells, bool)
+        old, new = (Strata.of(arm, arm.runs) for arm in self.task_values)
+        return ~(old.has_enough_repeats & new.has_enough_repeats)
 
     @cached_property
     def _effect_of_rates(self) -> Effect:
-        return self._means.effect_of_rates(self.how.confidence)
+        return self._means.effect_of_rates(self._nominal.confidence)
 
     @cached_property
     def _effect_of_totals(self) -> Effect:
-        means = self._means
-        return means.effect_of_totals(self.how) if self.takes_logs else means.effect_of_means(self.how.confidence)
+        means, how = self._means, self._nominal
+        return means.effect_of_totals(how) if self.takes_logs else means.effect_of_means(how.confidence)
 
     @cached_property
     def _paired_effect(self) -> Effect:
-        confidence = self.how.confidence
+        confidence = self._nominal.confidence
         if self.is_binary:
             return self._effect_of_rates.cut_at_zero(confidence)
         if self.statistic == "mean":
@@ -257,7 +310,7 @@ class Contrast:
 
     def null(self, cell: int) -> Floats | None:
         """The null distribution of a tested cell's statistic, where it is discrete and cheap to have."""
-        if self.is_paired[cell] or self._permutes_means:
+        if self.is_paired[cell] or self._permutes_means or self.look is not None:
             return None
         if self.is_ranked[cell]:
             return self._test_tasks(cell).null

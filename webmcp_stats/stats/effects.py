@@ -111,7 +111,7 @@ def without_rounding(difference: Floats, variance: Floats, scale: Floats | float
     return np.where(np.abs(difference) <= noise, 0, difference), np.where(variance <= noise**2, 0, variance)
 
 
-def student_tails(difference: Floats, variance: Floats, freedom: Floats, units: Ints) -> Tails:
+def student_tails(difference: Floats, variance: Floats, freedom: Floats, units: Floats | Ints) -> Tails:
     """The tails of Student's t. If all units have the same difference, t is infinite and the sign test is used."""
     from scipy.special import stdtr
 
@@ -121,7 +121,7 @@ def student_tails(difference: Floats, variance: Floats, freedom: Floats, units: 
     return Tails(less=np.where(difference < 0, smaller, larger), greater=np.where(difference < 0, larger, smaller))
 
 
-def proves_nothing(estimates: Estimates, units: Ints, confidence: float) -> Bools:
+def proves_nothing(estimates: Estimates, units: Floats | Ints, confidence: float) -> Bools:
     """Mark the cells whose units all changed by the same amount, but are too few for a significant sign test."""
     changed_alike: Bools = (estimates.difference_variance == 0) & (estimates.difference != 0)
     return changed_alike & (range_level(units) < confidence)

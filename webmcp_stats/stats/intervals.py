@@ -34,7 +34,7 @@ class Interval(NamedTuple):
         return Interval(np.where(where, other[0], self.low), np.where(where, other[1], self.high))
 
 
-def range_level(units: Ints) -> Floats:
+def range_level(units: Floats | Ints) -> Floats:
     """The probability that the range of this many independent values contains the population median."""
     return np.where(units > 0, 1 - 2 * 0.5**units, np.nan)
 
@@ -166,7 +166,7 @@ def log_mean_variance(values: Floats, units: Units) -> Floats:
     A small sample tends to miss the costly tail, and so to understate its own variance. Cox's formula for
     lognormal data allows for that, and the larger of the two is taken.
     """
-    counts, unit_means = units.counts, units.totals(values) / units.members
+    counts, unit_means = units.counts, units.totals(values) / units.masses
     relative_variance = divide(units.variance(values), units.mean(values) ** 2)
     of_logs = counts * Units.one_per_value(counts).variance(np.log(np.maximum(unit_means, np.finfo(float).tiny)))
     # A value near 0 spreads the logarithms without adding a costly tail, so their variance is capped.

@@ -60,7 +60,7 @@ class Noise(NamedTuple):
         return self._replace(squares=self.squares / level**2, cubes=self.cubes / level**3)
 
 
-def allow_for_skew(variance: Floats, baseline: Noise, treatment: Noise, tasks: Ints) -> tuple[Floats, Floats]:
+def allow_for_skew(variance: Floats, baseline: Noise, treatment: Noise, tasks: Floats | Ints) -> tuple[Floats, Floats]:
     """The variance of the mean difference to use for the lower end of its interval, and for the upper end.
 
     An arm with fewer repeats often has none of the rare costly runs that the other arm has. That arm then looks

@@ -6,7 +6,8 @@ each add one adjustment, which their methods describe. `paired_tails` is the sam
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Paired:
 
     def effect_of_logs(self, confidence: float) -> Effect:
         """Paired t on values that are mean logarithms, which estimates the ratio of geometric means."""
-        critical, effects = critical_t(self.units.freedom, confidence), []
+        critical, effects = critical_t(self._freedom, confidence), []
         for estimates in self._estimates(scale=1.0):
             levels = np.exp(estimates.baseline), np.exp(estimates.baseline + estimates.difference)
             effect = Effect(*levels, *estimates.log_intervals(critical), self._tails(estimates))
@@ -45,7 +46,7 @@ class Paired:
 
     def effect_of_means(self, confidence: float) -> Effect:
         """Paired t on the values as they are, with Fieller's interval for the change."""
-        critical, effects = critical_t(self.units.freedom, confidence), []
+        critical, effects = critical_t(self._freedom, confidence), []
         for estimates in self._estimates(self._scale):
             levels = estimates.baseline, estimates.baseline + estimates.difference
             effect = Effect(*levels, *estimates.linear_intervals(critical), self._tails(estimates))
@@ -84,19 +85,34 @@ class Paired:
         old, new = units.mean(self.baseline), units.mean(self.treatment)
         has_log = ~self._has_negatives & (old > 0) & (new > 0)
         old, new = np.where(has_log, old, 1), np.where(has_log, new, 1)
-        noise = self.noise[0].relative_to(old), self.noise[1].relative_to(new)
-        relative = Paired(
-            self.baseline / np.repeat(old, units.sizes), self.treatment / np.repeat(new, units.sizes), units, noise
-        )
+        relative = self._relative_to(old, new)
         log_ratio = np.where(np.abs(new / old - 1) > ROUNDING, np.log(new / old), 0)
         sides = [each._replace(baseline=np.log(old), difference=log_ratio) for each in relative._estimates(scale=1.0)]
         critical, p_of_sides = relative._bootstrap_t(sides, has_log, how)
-        critical, effects = np.maximum(critical, critical_t(units.freedom, how.confidence)), []
+        critical, effects = np.maximum(critical, critical_t(relative._freedom, how.confidence)), []
         for estimates, p in zip(sides, p_of_sides, strict=True):
-            tails = Tails(*(np.clip(tail, p / 2, 1 - p / 2) for tail in self._tails(estimates)))
+            tails = Tails(*(np.clip(tail, p / 2, 1 - p / 2) for tail in relative._tails(estimates)))
             effect = Effect(old, new, *estimates.log_intervals(critical), tails)
             effects.append(self._bounded(effect, estimates, how.confidence, is_positive=True))
         return _join_sides(effects).replaced(~has_log, self.effect_of_means(how.confidence))
+
+    def _relative_to(self, old: Floats, new: Floats) -> Self:
+        """Divide each arm's values by a level for each cell."""
+        return replace(
+            self,
+            baseline=self.baseline / np.repeat(old, self.units.sizes),
+            treatment=self.treatment / np.repeat(new, self.units.sizes),
+            noise=(self.noise[0].relative_to(old), self.noise[1].relative_to(new)),
+        )
+
+    @property
+    def _freedom(self) -> Floats:
+        return self.units.freedom
+
+    @property
+    def _sign_trials(self) -> Floats | Ints:
+        """The number of trials in the sign test that replaces t where the variance is 0."""
+        return self.units.counts
 
     @property
     def _scale(self) -> Floats:
@@ -108,21 +124,23 @@ class Paired:
 
     def _estimates(self, scale: Floats | float) -> list[Estimates]:
         """The estimates for the lower end of the intervals and for the upper end, or one entry if they are equal."""
-        estimates = Estimates.of_pairs(self.baseline, self.treatment, self.units, scale)
+        return self._sides(Estimates.of_pairs(self.baseline, self.treatment, self.units, scale), scale)
+
+    def _sides(self, estimates: Estimates, scale: Floats | float) -> list[Estimates]:
         variances = _variance_of_each_side(estimates.difference_variance, self.units, self.noise, scale)
         return [estimates._replace(difference_variance=variance) for variance in variances]
 
     def _tails(self, estimates: Estimates) -> Tails:
-        return student_tails(estimates.difference, estimates.difference_variance, self.units.freedom, self.units.counts)
+        return student_tails(estimates.difference, estimates.difference_variance, self._freedom, self._sign_trials)
 
     def _bounded(self, effect: Effect, estimates: Estimates, confidence: float, is_positive: Bools | bool) -> Effect:
         """Remove the bounds that the data cannot support, and limit the fall of a positive metric to 100%."""
-        is_open = proves_nothing(estimates, self.units.counts, confidence)
+        is_open = proves_nothing(estimates, self._sign_trials, confidence)
         difference, change = (each.replaced(is_open, (-np.inf, np.inf)) for each in (effect.difference, effect.change))
         floor = np.where(is_positive, -1, -np.inf)
         return effect._replace(difference=difference, change=Interval(*np.maximum(change, floor)))
 
-    def _bootstrap_t(self, sides: Sequence[Estimates], where: Bools, how: Resampling) -> tuple[Floats, Floats]:
+    def _bootstrap_t(self, sides: list[Estimates], where: Bools, how: Resampling) -> tuple[Floats, Floats]:
         """The critical value of the log ratio's |t|, and a row of two-sided p values for each of `sides`.
 
         The values must average 1 in each arm.
@@ -154,7 +172,7 @@ def _variance_of_each_side(
     variance: Floats, units: Units, noise: tuple[Noise, Noise], scale: Floats | float
 ) -> list[Floats]:
     """The variance for the lower end of the interval and for the upper end, or one entry if they are equal."""
-    lower, upper = allow_for_skew(variance, *noise, units.sizes)
+    lower, upper = allow_for_skew(variance, *noise, units.effective_sizes)
     sides = [lower] if np.array_equal(lower, upper, equal_nan=True) else [lower, upper]
     return [np.where(side <= (ROUNDING * scale) ** 2, 0, side) for side in sides]
 
@@ -195,7 +213,7 @@ def _rate_tails(differences: Floats, units: Units, noise: tuple[Noise, Noise]) -
     added = np.sqrt(np.maximum(noise[0].share, noise[1].share))
     differences = _append_two(differences, units, added, -added)
     units, freedom = _units_with_two_more_tasks(units)
-    variance = np.maximum(units.variance(differences), 1 / (units.sizes * (units.sizes - 1)))
+    variance = np.maximum(units.variance(differences), 1 / (units.effective_sizes * (units.effective_sizes - 1)))
     return student_tails(*without_rounding(units.mean(differences), variance, scale=1.0), freedom, units.counts)
 
 
@@ -209,8 +227,11 @@ def _append_two(values: Floats, units: Units, first: Floats | float, second: Flo
 def _units_with_two_more_tasks(units: Units) -> tuple[Units, Floats]:
     """The units for the values of `_append_two`, and their degrees of freedom.
 
-    The added tasks say nothing about clusters, so they add no degrees of freedom to a cell that has clusters.
+    The added tasks say nothing about clusters, so they add no degrees of freedom to a cell that has clusters. With
+    weights, each added task weighs as much as one of the cell's effective tasks.
     """
     members: Ints = np.insert(units.members, np.repeat(np.cumsum(units.counts), 2), 1)
     is_unclustered = (units.counts > 1) & (units.counts == units.sizes)
-    return Units(members, units.counts + 2), units.freedom + 2 * is_unclustered
+    added = divide(units.sizes + (units.sizes == 0), units.effective_sizes + (units.sizes == 0))
+    weights = None if units.weights is None else _append_two(units.weights, units, added, added)
+    return Units(members, units.counts + 2).weighted(weights), units.freedom + 2 * is_unclustered

@@ -14,7 +14,7 @@ from webmcp_stats.stats.units import Units, critical_t
 
 @dataclass(frozen=True)
 class TaskRates:
-    """A rate for each task, and the number of independent `trials` behind it. Tasks weigh equally."""
+    """A rate for each task, and the number of independent `trials` behind it. `units` has any weights."""
 
     values: Floats
     trials: Floats
@@ -47,19 +47,27 @@ class TaskRates:
         Repeats are worth more when more of the variance lies within tasks. That share is estimated with two extra
         tasks, one that always passes and one that never does, because a few tasks can agree by chance.
         """
-        tasks = self.units.sizes
-        within = segment_sums(self.values * (1 - self.values), tasks)
+        units, tasks = self.units, self.units.effective_sizes
+        within = tasks * units.mean(self.values * (1 - self.values))
         padded_rate = (tasks * self.rate + 1) / (tasks + 2)
         between_share = 1 - within / ((tasks + 2) * padded_rate * (1 - padded_rate))
-        if_independent = divide(tasks**2, segment_sums(1 / self.trials, tasks))
-        return np.where(tasks > 1, np.minimum(tasks / between_share, if_independent), if_independent)
+        if_independent = divide(units.sizes, units.mean((1 if units.weights is None else units.weights) / self.trials))
+        return np.where(units.sizes > 1, np.minimum(tasks / between_share, if_independent), if_independent)
 
     def _cost_of_clusters(self, z: float, confidence: float) -> Floats:
-        """The design effect, with Korn and Graubard's allowance for having few clusters."""
-        units = self.units
-        design_effect = divide(units.variance(self.values), Units.one_per_value(units.sizes).variance(self.values))
-        cost = np.fmax(design_effect, 1) * (critical_t(units.freedom, confidence) / z) ** 2
-        return np.where(units.counts < units.sizes, cost, 1)
+        """The design effect, with Korn and Graubard's allowance for having few clusters.
+
+        Unequal weights have a design effect too, where the heavy tasks vary more than the others.
+        """
+        units, tasks = self.units, self.units.effective_sizes
+        spread = units.mean((self.values - np.repeat(self.rate, units.sizes)) ** 2)
+        design_effect = divide(units.variance(self.values) * (tasks - 1), np.where(spread > ROUNDING**2, spread, 0))
+        cost = np.fmax(design_effect, 1)
+        return np.where(
+            units.counts < units.sizes,
+            cost * (critical_t(units.freedom, confidence) / z) ** 2,
+            1 if units.weights is None else cost,
+        )
 
 
 def rate_shift(baseline: TaskRates, treatment: TaskRates, confidence: float) -> tuple[Interval, Interval]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from webmcp_stats.analyses.comparisons import findings
 from webmcp_stats.analyses.comparisons.lost_runs import check_lost_runs
-from webmcp_stats.analyses.comparisons.procedure import Choices, Family
+from webmcp_stats.analyses.comparisons.procedure import Choices, Family, read_comparisons
 from webmcp_stats.errors import warn
 from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import Notes, ResultColumns
@@ -20,7 +20,7 @@ from webmcp_stats.results.option_checks import metric_names, resampling
 from webmcp_stats.results.pairing import Comparisons, Treatments
 from webmcp_stats.results.runs import FEW_TASKS, Runs
 from webmcp_stats.results.shared_fields import constant
-from webmcp_stats.stats.contrast import PooledTest, Statistic
+from webmcp_stats.stats.contrast import PooledTest, Scope, Statistic
 from webmcp_stats.stats.corrections import Correction
 from webmcp_stats.stats.ranks import Alternative
 from webmcp_stats.stats.samples import Floats
@@ -41,6 +41,9 @@ def compare(
     include: Include = "completed",
     statistic: Statistic = "typical",
     cluster: str | None = None,
+    scope: Scope = "similar-tasks",
+    weights: str | None = None,
+    planned_repeats: int | None = None,
     alternative: Alternative = "two-sided",
     correction: Correction | None = None,
     alpha: float = 0.05,
@@ -80,6 +83,16 @@ def compare(
     cluster : str, optional
         A column that groups related tasks, such as their site. The group is then the unit, and the default `by`
         pools the tasks.
+    scope : {"similar-tasks", "these-tasks"}
+        What a cell of several tasks is about. "similar-tasks" treats the tasks as a sample, so the answer carries over
+        to other tasks like them. "these-tasks" is about this fixed suite, in which only the repeats are random. It has
+        more power, needs at least 3 repeats, and makes the default `by` pool the tasks.
+    weights : str, optional
+        A numeric column weighs the runs. A text column gives each of its groups the same weight. The default `by` then
+        pools the tasks.
+    planned_repeats : int, optional
+        The most repeats that you will run. You may then call this after every repeat and stop whenever you like,
+        because p and the intervals allow for all the looks. Only repeats that are complete for every task count.
     alternative : {"two-sided", "greater", "less"}
         "greater" asks whether the treatment is higher. Intervals are always two-sided.
     correction : {None, "holm", "discrete-holm", "bonferroni", "hochberg", "bh", "by"}
@@ -104,12 +117,16 @@ def compare(
         `_low` and `_high`. `change_confidence` is the level that the interval really has. Then come `p`,
         `p_adjusted`, `significant` and `verdict`, and the counts of runs, tasks, and lost, capped and disrupted runs.
         `depends_on_lost_runs` marks a cell in which one arm lost more runs to errors than the other, and whose
-        conclusion does not survive the "lost runs" row of `sensitivity`.
+        conclusion does not survive the "lost runs" row of `sensitivity`. For `passed`, `difference_from_limits` is the
+        part of the difference that comes from runs that failed at a cap.
+
+        `scope` records the scope, and `weighted_by` any weights. With `planned_repeats`, `look` is the number of
+        complete repeats, `look_alpha` the nominal level that it is tested at, and `repeats_beyond_plan` any excess.
 
     Warns
     -----
     ResultWarning
-        If no outcome could have made any cell significant.
+        If no outcome could have made any cell significant, or if more repeats were run than planned.
 
     References
     ----------
@@ -124,6 +141,10 @@ def compare(
        based on paired data. Journal of Educational and Behavioral Statistics 37, 479-488.
     .. [6] MacKinnon, Nielsen and Webb (2023). Fast and reliable jackknife and bootstrap methods for
        cluster-robust inference. Journal of Applied Econometrics 38, 671-694.
+    .. [7] Price and Bonett (2004). An improved confidence interval for a linear function of binomial proportions.
+       Computational Statistics and Data Analysis 45, 449-456.
+    .. [8] Jennison and Turnbull (2000). Group Sequential Methods with Applications to Clinical Trials, chapters 7
+       and 9.
 
     Examples
     --------
@@ -140,12 +161,26 @@ def compare(
     0  -0.884      -0.913       -0.846       -0.929
     """
     how = resampling(confidence, resamples, seed)
-    choices = Choices(include, statistic, cluster, how, alternative, correction or "none", alpha, margin, test)
-    comparisons = Comparisons.read(data, baseline, treatment, metric_names(metric), on, by, cluster)
+    choices = Choices(
+        include,
+        statistic,
+        cluster,
+        how,
+        alternative,
+        correction or "none",
+        alpha,
+        margin,
+        test,
+        scope,
+        weights,
+        planned_repeats,
+    )
+    comparisons, choices = read_comparisons(data, baseline, treatment, metric_names(metric), on, by, choices)
     family = Family.of(comparisons.batches(include), choices, keeps_contrasts=correction == "discrete-holm")
     columns, best_p = family.corrected(choices)
     columns |= check_lost_runs(family, comparisons.batches(include), columns, choices)
-    _warn_if_futile(columns, best_p, comparisons, choices)
+    if choices.look is None or choices.look.repeats == choices.look.planned:
+        _warn_if_futile(columns, best_p, comparisons, choices)
     return family.table(columns | _family_columns(family, choices), choices)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from webmcp_stats.analyses.comparisons import findings
 from webmcp_stats.analyses.comparisons.lost_runs import check_lost_runs
-from webmcp_stats.analyses.comparisons.procedure import Choices, Family
+from webmcp_stats.analyses.comparisons.procedure import Choices, Family, read_comparisons
 from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import ResultColumns, stack
 from webmcp_stats.results.declaration import Analysis, Field, Finding
@@ -16,11 +16,11 @@ from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Names, as_list
 from webmcp_stats.results.metadata import by_of, cell_names
 from webmcp_stats.results.option_checks import metric_names, resampling
-from webmcp_stats.results.pairing import CellBatch, Comparisons, Selected, Treatments
+from webmcp_stats.results.pairing import CellBatch, Selected, Treatments
 from webmcp_stats.results.rounding import Labels
 from webmcp_stats.results.sentences import MOST_FINDINGS
 from webmcp_stats.stats.arms import combined
-from webmcp_stats.stats.contrast import Statistic
+from webmcp_stats.stats.contrast import Scope, Statistic
 from webmcp_stats.wording import counted, listed
 
 
@@ -36,6 +36,9 @@ def overall(
     include: Include = "completed",
     statistic: Statistic = "typical",
     cluster: str | None = None,
+    scope: Scope = "similar-tasks",
+    weights: str | None = None,
+    planned_repeats: int | None = None,
     confidence: float = 0.95,
     resamples: int = 10_000,
     seed: int = 0,
@@ -47,7 +50,8 @@ def overall(
 
     Parameters
     ----------
-    data, baseline, treatment, metric, on, include, statistic, cluster, confidence, resamples, seed
+    data, baseline, treatment, metric, on, include, statistic, cluster, scope, weights, planned_repeats, \
+confidence, resamples, seed
         As in `compare`.
     by : str or list of str
         Gives a change for each value of these columns, such as each model or each tier of tasks.
@@ -70,8 +74,17 @@ def overall(
        cells  ratio
     0      9  1.023
     """
-    choices = Choices(include, statistic, cluster, resampling(confidence, resamples, seed), alpha=1 - confidence)
-    comparisons = Comparisons.read(data, baseline, treatment, metric_names(metric), on, as_list(by), cluster)
+    choices = Choices(
+        include,
+        statistic,
+        cluster,
+        resampling(confidence, resamples, seed),
+        alpha=1 - confidence,
+        scope=scope,
+        weights=weights,
+        planned_repeats=planned_repeats,
+    )
+    comparisons, choices = read_comparisons(data, baseline, treatment, metric_names(metric), on, as_list(by), choices)
     return stack([_overall(batch, choices) for batch in comparisons.batches(include, always_pairs_strata=True)])
 
 

@@ -2,34 +2,38 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from webmcp_stats.errors import OptionError, check_choice
+from webmcp_stats.errors import OptionError, check_choice, warn
+from webmcp_stats.results.capped_failures import capped_failure_columns, note_capped_failures
 from webmcp_stats.results.cells import Notes, ResultColumns, describe_kinds, result_table, stack
 from webmcp_stats.results.disruptions import disrupted
 from webmcp_stats.results.inclusion import Include
-from webmcp_stats.results.option_checks import check_fraction, how_drawn
-from webmcp_stats.results.pairing import CellBatch, Selected
-from webmcp_stats.results.runs import Runs, note_few_units, note_zeros
+from webmcp_stats.results.inputs import Data, Names
+from webmcp_stats.results.option_checks import check_fraction, check_scope, check_whole, how_drawn
+from webmcp_stats.results.pairing import CellBatch, Comparisons, Selected, Treatments
+from webmcp_stats.results.runs import Runs, note_few_repeats, note_few_units, note_zeros, pooling_tasks
 from webmcp_stats.stats.bootstrap import MOST_ENUMERATED, Resampling
-from webmcp_stats.stats.contrast import Contrast, PooledTest, Statistic
+from webmcp_stats.stats.contrast import Contrast, PooledTest, Scope, Statistic
 from webmcp_stats.stats.corrections import Correction, Tests, fewest_runs
 from webmcp_stats.stats.effects import ROUNDING, relative_change
+from webmcp_stats.stats.fixed_tasks import FEWEST_REPEATS
 from webmcp_stats.stats.intervals import Interval
 from webmcp_stats.stats.paired import MOST_UNITS_RESAMPLED
 from webmcp_stats.stats.ranks import SMALLEST_P, Alternative
 from webmcp_stats.stats.samples import Bools, Floats
+from webmcp_stats.stats.sequential import MOST_PLANNED_REPEATS, Look
 from webmcp_stats.wording import counted
 
 
 @dataclass(frozen=True)
 class Choices:
-    """Everything about a comparison that is the analyst's choice."""
+    """Everything about a comparison that is the analyst's choice. `read_comparisons` fills in the `look`."""
 
     include: Include
     statistic: Statistic
@@ -40,6 +44,14 @@ class Choices:
     alpha: float = 0.05
     margin: float | None = None
     test: PooledTest = "paired-t"
+    scope: Scope = "similar-tasks"
+    weights: str | None = None
+    planned_repeats: int | None = None
+    look: Look | None = None
+
+    @property
+    def first_look(self) -> int:
+        return FEWEST_REPEATS if self.scope == "these-tasks" else 1
 
     @property
     def under(self) -> str:
@@ -53,13 +65,60 @@ class Choices:
         check_fraction("alpha", self.alpha, 0.05)
         if self.margin is not None:
             check_fraction("margin", self.margin, 0.04)
-        if self.test != "paired-t" and (self.statistic == "mean" or self.cluster is not None):
-            option = "statistic='mean'" if self.statistic == "mean" else "`cluster`"
-            raise OptionError(f"The {self.test} test cannot be used with {option}. Leave `test` at its default.")
+        check_scope(self.scope, self.cluster)
+        if self.planned_repeats is not None:
+            name = "With scope='these-tasks', planned_repeats" if self.first_look > 1 else "planned_repeats"
+            check_whole(name, self.planned_repeats, self.first_look, MOST_PLANNED_REPEATS)
+        needs_t = {
+            "statistic='mean'": self.statistic == "mean",
+            "`cluster`": self.cluster is not None,
+            "scope='these-tasks'": self.scope == "these-tasks",
+            "`weights`": self.weights is not None,
+        }
+        for option, is_given in needs_t.items():
+            if is_given and self.test != "paired-t":
+                raise OptionError(f"The {self.test} test cannot be used with {option}. Leave `test` at its default.")
 
     def contrast(self, selected: Selected) -> Contrast:
-        measured = selected.measured
-        return Contrast(selected.arms, self.statistic, measured.is_binary, measured.takes_logs, self.test, self.how)
+        kind = selected.measured.is_binary, selected.measured.takes_logs
+        return Contrast(selected.arms, self.statistic, *kind, self.test, self.how, self.scope, self.look)
+
+    def settings(self) -> ResultColumns:
+        """The columns that record these choices. Those of the weights and the look are present only if they apply."""
+        columns: ResultColumns = {"include": self.include, "clustered_by": self.cluster or np.nan, "scope": self.scope}
+        if self.weights is not None:
+            columns["weighted_by"] = self.weights
+        if (look := self.look) is not None:
+            sides = 1 if self.alternative == "two-sided" else 2
+            columns |= {
+                "planned_repeats": look.planned,
+                "look": look.repeats,
+                "look_alpha": look.level(sides * self.alpha) / sides,
+                "repeats_beyond_plan": max(look.repeats - look.planned, 0),
+            }
+        return columns
+
+
+def read_comparisons(
+    data: Data, baseline: object, treatment: Treatments, metrics: Sequence[str], on: str, by: Names, choices: Choices
+) -> tuple[Comparisons, Choices]:
+    """Read the runs to compare. If repeats were planned, the choices that are returned have the present look."""
+    if choices.scope == "these-tasks" or choices.weights is not None:
+        by = pooling_tasks(by)
+    comparisons = Comparisons.read(data, baseline, treatment, metrics, on, by, choices.cluster, choices.weights)
+    if choices.planned_repeats is None:
+        return comparisons, choices
+    look = Look(comparisons.runs.complete_repeats(), int(choices.planned_repeats), choices.first_look)
+    if look.repeats > look.planned:
+        warn(f"{_beyond_the_plan(look)}. Fix the number of repeats before looking at the results.")
+    return comparisons._replace(runs=comparisons.runs.up_to(look.repeats)), replace(choices, look=look)
+
+
+def _beyond_the_plan(look: Look) -> str:
+    return (
+        f"{look.repeats} repeats were run but only {look.planned} {'was' if look.planned == 1 else 'were'} planned, "
+        "so the error rate may be higher than stated"
+    )
 
 
 # A table prints a remark that has one of these lists only if it shows one of those columns.
@@ -89,13 +148,17 @@ def describe_methods(
     def of_tasks(test: str, is_exact: bool, is_enumerated: bool, statistic: str, by_stratum: bool, units: int) -> str:
         part = " and ".join(selected.runs.mixed) if by_stratum else "task"
         unit = f"the {part if by_stratum else choices.cluster or part} as the unit"
+        value = {"geometric mean": "mean log", "mean": "mean", "rate": "rate"}.get(statistic)
+        if test in ("welch-t", "wald"):
+            name = "adjusted Wald test" if is_binary else "Welch's t test"
+            of_mean = "; mean_change: Welch's t interval of the log ratio" if contrast.takes_logs else ""
+            return f"{name} on each {part}'s {value}, with the variance of its repeats{sides}{of_mean}"
         totals = f"bootstrap-t ({how_drawn(units <= MOST_ENUMERATED, how)})"
         totals = totals if units <= MOST_UNITS_RESAMPLED else "Student's t"
         of_mean = f"; mean_change: {totals} of the log ratio" if contrast.takes_logs else ""
         if test == "bootstrap-t":
             return f"paired {totals} on each {part}'s mean, {unit}{sides}"
         if test == "paired-t":
-            value = {"geometric mean": "mean log", "mean": "mean", "rate": "rate"}[statistic]
             adjusted = ", with a small-sample adjustment" if is_binary else ""
             return f"paired t on each {part}'s {value}{adjusted}, {unit}{sides}{of_mean}"
         name = f"signed-rank test on per-task {statistic}s, {unit}"
@@ -127,23 +190,19 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
     is_single = np.minimum(baseline.sizes, treatment.sizes) == 1
     notes.add(is_single, "an arm has one run, so its spread is unknown and the intervals say little")
     notes.add((baseline.sd() == 0) & (treatment.sd() == 0), "no variation observed")
+    note_capped_failures(notes, columns)
     if contrast.takes_logs:
         limited = columns["n_limited_baseline"], columns["n_limited_treatment"]
         notes.add_each(limited[0] + limited[1] > 0, _describe_caps, *limited)
     if contrast.takes_logs and choices.statistic == "typical":
         note_zeros(notes, columns["statistic"], contrast.arms.values, contrast.arms.labels.cell)
 
-    units = contrast.task_values[0].units.counts
-    note_few_units(notes, units * ~selected.by_stratum, choices.cluster)
-    notes.add(units == 1, "the tasks are all in one cluster, which gives no interval and no p")
-    notes.add(
-        2 * (contrast.task_values[0].units.freedom + 1) < units,
-        "a few clusters hold most of the tasks, which makes the interval wide and the test weak",
-    )
-    is_short = (units > 1) & (units < _FEW_UNITS_FOR_A_TOTAL) & contrast.takes_logs
-    scope = f"{CHANGES}, mean_change" if choices.statistic == "mean" else "mean_change"
-    few = f"under {_FEW_UNITS_FOR_A_TOTAL} {'clusters' if choices.cluster else 'tasks'}"
-    notes.add(is_short, f"{scope}: {few} can miss a costly one, so the interval can cover less than stated")
+    if choices.scope == "similar-tasks":
+        _note_sample_of_tasks(notes, selected, contrast, choices)
+    elif choices.look is None or choices.look.is_open:
+        note_few_repeats(notes, contrast.lacks_repeats)
+    if choices.look is not None:
+        _note_look(notes, choices.look)
     notes.add(
         contrast.breaks_rank_test,
         f"there is no p, as the {choices.test} test does not hold its level on these uneven runs, but the default does",
@@ -162,19 +221,44 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
     return notes
 
 
+def _note_sample_of_tasks(notes: Notes, selected: Selected, contrast: Contrast, choices: Choices) -> None:
+    """Say where the tasks are too few, or too unequal, to stand for other tasks."""
+    units, noun = contrast.task_values[0].units, "clusters" if choices.cluster else "tasks"
+    note_few_units(notes, units.counts * ~selected.by_stratum, choices.cluster)
+    notes.add(units.counts == 1, "the tasks are all in one cluster, so there is no interval and no p")
+    cause = f"a few {noun} have most of the weight" if choices.weights else "a few clusters hold most of the tasks"
+    is_dominated = 2 * (units.freedom + 1) < units.counts
+    if choices.weights:
+        is_dominated &= units.freedom < _FEW_UNITS_FOR_A_TOTAL / 2
+    notes.add(is_dominated, f"{cause}, which makes the interval wide and the test weak")
+    is_short = (units.counts > 1) & (units.counts < _FEW_UNITS_FOR_A_TOTAL) & contrast.takes_logs
+    columns = f"{CHANGES}, mean_change" if choices.statistic == "mean" else "mean_change"
+    notes.add(is_short, f"{columns}: with fewer than {_FEW_UNITS_FOR_A_TOTAL} {noun}, the interval may be too narrow")
+
+
+def _note_look(notes: Notes, look: Look) -> None:
+    if look.repeats == 0:
+        notes.add(True, "there is no p or interval yet, because some task has not been run in every arm")
+    elif not look.is_open:
+        complete = f"{counted(look.repeats, 'repeat')} {'is' if look.repeats == 1 else 'are'} complete"
+        notes.add(True, f"there is no p or interval yet, because only {complete} and the first look needs {look.first}")
+    elif look.repeats > look.planned:
+        notes.add(True, _beyond_the_plan(look))
+
+
 def _describe_caps(baseline: int, treatment: int) -> str:
     runs = f"{counted(baseline, 'run')} of the baseline and {treatment:,} of the treatment"
     return f"a cap stopped {runs}, which hides some spending"
 
 
-_FEWEST_RUNS_FOR_A_VERDICT = 3
+FEWEST_RUNS_FOR_A_VERDICT = 3
 
 
 def cell_columns(selected: Selected, contrast: Contrast, choices: Choices) -> ResultColumns:
     """Each cell's figures before any correction. Its verdict still assumes that the cell is significant."""
     runs, (baseline, treatment) = selected.runs, contrast.samples
     effect, means = contrast.effect, contrast.mean_effect
-    p, shift = effect.tails.p(choices.alternative), contrast.median_shift
+    p, level = effect.tails.p(choices.alternative), contrast.level
     differences, is_pooled = contrast.task_differences, (contrast.tasks > 1) & ~selected.by_stratum
     difference = effect.treatment - effect.baseline
     columns = {
@@ -185,6 +269,7 @@ def cell_columns(selected: Selected, contrast: Contrast, choices: Choices) -> Re
         **_count_by_arm("n_lost", runs, selected.measured.lost & ~selected.measured.kept),
         **_count_by_arm("n_limited", runs, runs.is_limited & selected.kept),
         **_count_by_arm("n_disrupted", runs, disrupted(runs.frame) & selected.kept),
+        **capped_failure_columns(selected, contrast),
         "tasks": np.where(selected.by_stratum, 1, contrast.tasks),
         "tasks_unpaired": selected.tasks_unpaired,
         "tasks_lower": np.where(is_pooled, differences.total(differences.values < 0), difference < 0).astype(int),
@@ -195,9 +280,9 @@ def cell_columns(selected: Selected, contrast: Contrast, choices: Choices) -> Re
         "difference": difference,
         "difference_low": effect.difference.low,
         "difference_high": effect.difference.high,
-        "difference_confidence": np.where(np.isnan(shift.level), choices.how.confidence, shift.level),
+        "difference_confidence": level,
         **_change_columns("change", effect.baseline, effect.treatment, effect.change),
-        "change_confidence": np.where(np.isnan(shift.level), choices.how.confidence, shift.level),
+        "change_confidence": level,
         "median_baseline": baseline.median(),
         "median_treatment": treatment.median(),
         "mean_baseline": means.baseline,
@@ -207,7 +292,7 @@ def cell_columns(selected: Selected, contrast: Contrast, choices: Choices) -> Re
         "u": contrast.rank_test.statistic,
         "rank_biserial": contrast.rank_biserial,
         "p": p,
-        "p_min": np.minimum(contrast.rank_test.least.p(choices.alternative), p),
+        "p_min": np.minimum(contrast.least_tails.p(choices.alternative), p),
         "verdict": verdicts(contrast, choices.margin),
     }
     is_absolute = contrast.is_binary | np.isnan(columns["change"])
@@ -238,7 +323,7 @@ def verdicts(contrast: Contrast, margin: float | None) -> NDArray[np.object_]:
         return np.full(len(contrast.tasks), None, dtype=object)
     effect, edge = contrast.effect, margin * (1 + ROUNDING)
     change, (baseline, treatment) = relative_change(effect.baseline, effect.treatment), contrast.samples
-    is_unsound = ~np.isfinite(change) | (np.minimum(baseline.sizes, treatment.sizes) < _FEWEST_RUNS_FOR_A_VERDICT)
+    is_unsound = ~np.isfinite(change) | (np.minimum(baseline.sizes, treatment.sizes) < FEWEST_RUNS_FOR_A_VERDICT)
     is_unsound |= contrast.breaks_rank_test | (contrast.mixes_tasks_unevenly & (change * contrast.rank_biserial <= 0))
     interval, mean_interval = contrast.changes_for_verdicts
     is_within = np.all([np.abs(end) <= edge for end in (*interval, *mean_interval)], axis=0)
@@ -255,6 +340,7 @@ def _is_sampled(contrast: Contrast) -> Bools:
     """The cells in which some figure depends on the seed."""
     shift, units = contrast.median_shift, contrast.task_values[0].units.counts
     of_means = (units > MOST_ENUMERATED) & (units <= MOST_UNITS_RESAMPLED) & contrast.takes_logs
+    of_means &= contrast.scope == "similar-tasks"
     of_test = ~contrast.rank_test.is_exact & (contrast.statistic == "mean") & (not contrast.is_binary)
     return of_means | of_test | (~np.isnan(shift.level) & ~shift.is_enumerated)
 
@@ -262,10 +348,10 @@ def _is_sampled(contrast: Contrast) -> Bools:
 def _test_names(contrast: Contrast) -> NDArray[np.object_]:
     is_mean = contrast.statistic == "mean" and not contrast.is_binary
     of_runs = "fisher" if contrast.is_binary else "permutation" if is_mean else "mann-whitney"
-    names = np.array(
-        [None, of_runs, "bootstrap-t" if is_mean and contrast.takes_logs else contrast.pooled_test], dtype=object
-    )
-    return names[np.minimum(contrast.tasks, 2)]
+    of_tasks: str = "bootstrap-t" if is_mean and contrast.takes_logs else contrast.pooled_test
+    if contrast.scope == "these-tasks":
+        of_tasks = "wald" if contrast.is_binary else "welch-t"
+    return np.array([None, of_runs, of_tasks], dtype=object)[np.minimum(contrast.tasks, 2)]
 
 
 _LAST_COLUMNS = ("verdict", "method", "notes")
@@ -295,8 +381,7 @@ class Family(NamedTuple):
 
     def table(self, columns: ResultColumns, choices: Choices) -> pd.DataFrame:
         """Put the cells, the metric, the arms and the settings before some columns."""
-        settings = {"include": choices.include, "clustered_by": choices.cluster or np.nan}
-        return result_table(self.keys, {**self.names, **settings, **columns})
+        return result_table(self.keys, {**self.names, **choices.settings(), **columns})
 
     def corrected(self, choices: Choices, among: "Family | None" = None) -> tuple[ResultColumns, Floats]:
         """The finished columns, and the smallest adjusted p that any outcome could have given each cell.
@@ -334,7 +419,9 @@ class Family(NamedTuple):
     def _notes(self, is_significant: Bools, is_hopeless: Bools, choices: Choices) -> Notes:
         columns, notes = self.columns, Notes.after(self.columns["notes"])
         is_tested = ~np.isnan(columns["p"])
-        if is_hopeless.any():
+        if choices.look is not None:
+            notes.add(is_hopeless, f"cannot reach significance{choices.under} at this look {OF_THE_TEST}")
+        elif is_hopeless.any():
             least = fewest_runs(int(is_tested.sum()), choices.correction, choices.alpha, choices.alternative)
             runs = np.minimum(columns["n_baseline"], columns["n_treatment"])
             cause = np.select(
@@ -344,7 +431,7 @@ class Family(NamedTuple):
             )
             notes.add_each(is_hopeless, f"cannot reach significance{choices.under}: {{}} {OF_THE_TEST}".format, cause)
         holds_zero = (columns["difference_low"] <= 0) & (columns["difference_high"] >= 0)
-        is_separate = ~np.isin(columns["test_name"], ["paired-t", "bootstrap-t"])
+        is_separate = ~np.isin(columns["test_name"], ["paired-t", "bootstrap-t", "welch-t", "wald"])
         notes.add(
             is_significant & holds_zero & is_separate,
             f"significant although the interval holds 0, as the two come from different methods {OF_THE_TEST}",

@@ -10,7 +10,7 @@ import pandas as pd
 from webmcp_stats.analyses.comparisons import findings
 from webmcp_stats.analyses.comparisons.compare import BY
 from webmcp_stats.analyses.comparisons.lost_runs import LOST_RUNS, is_flipped, with_lost_runs
-from webmcp_stats.analyses.comparisons.procedure import Choices, Family, given_significance, verdicts
+from webmcp_stats.analyses.comparisons.procedure import Choices, Family, given_significance, read_comparisons, verdicts
 from webmcp_stats.progress import progress
 from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import Notes, ResultColumns
@@ -24,7 +24,7 @@ from webmcp_stats.results.pairing import CellBatch, Comparisons, Treatments
 from webmcp_stats.results.rounding import Labels
 from webmcp_stats.results.sentences import MOST_FINDINGS
 from webmcp_stats.results.shared_fields import CORRECTIONS, constant
-from webmcp_stats.stats.contrast import Contrast, PooledTest, Statistic
+from webmcp_stats.stats.contrast import Contrast, PooledTest, Scope, Statistic
 from webmcp_stats.stats.corrections import Correction
 from webmcp_stats.stats.influence import Omissions
 from webmcp_stats.stats.ranks import Alternative
@@ -53,6 +53,9 @@ def sensitivity(
     include: Include = "completed",
     statistic: Statistic = "typical",
     cluster: str | None = None,
+    scope: Scope = "similar-tasks",
+    weights: str | None = None,
+    planned_repeats: int | None = None,
     alternative: Alternative = "two-sided",
     correction: Correction | None = None,
     alpha: float = 0.05,
@@ -73,8 +76,8 @@ def sensitivity(
 
     Parameters
     ----------
-    data, baseline, treatment, metric, on, by, include, statistic, cluster, alternative, correction, alpha, \
-margin, test, confidence, resamples, seed
+    data, baseline, treatment, metric, on, by, include, statistic, cluster, scope, weights, planned_repeats, \
+alternative, correction, alpha, margin, test, confidence, resamples, seed
         As in `compare`.
 
     Returns
@@ -97,8 +100,21 @@ margin, test, confidence, resamples, seed
     [0.032, 0.016]
     """
     how = resampling(confidence, resamples, seed)
-    given = Choices(include, statistic, cluster, how, alternative, correction or "none", alpha, margin, test)
-    comparisons = Comparisons.read(data, baseline, treatment, metric_names(metric), on, by, cluster)
+    given = Choices(
+        include,
+        statistic,
+        cluster,
+        how,
+        alternative,
+        correction or "none",
+        alpha,
+        margin,
+        test,
+        scope,
+        weights,
+        planned_repeats,
+    )
+    comparisons, given = read_comparisons(data, baseline, treatment, metric_names(metric), on, by, given)
     batches = list(comparisons.batches(include))
     family = Family.of(batches, given)
     reference = family.corrected(given)[0]
