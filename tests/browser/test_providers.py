@@ -13,7 +13,7 @@ from provider_servers import PROVIDERS, Raw, Say, provider_server
 from sites import write_study
 
 import webmcp_stats as ws
-from webmcp_stats.experiment.experiment_design import sent_name
+from webmcp_stats.experiment.experiment_design import StoppingRule, sent_name
 from webmcp_stats.experiment.tool_source import Toolbox, ToolSource
 
 CALL, ANSWER = Say(calls=("look",)), Say("The function is rye.")
@@ -76,6 +76,15 @@ def http_error(status, message, code=None, **headers):
     """One body serves all three providers, which nest the message alike."""
     body = {"type": "error", "error": {"message": message, "code": code or status, "type": code or "api_error"}}
     return Raw(status, body, {name.replace("_", "-"): value for name, value in headers.items()})
+
+
+@pytest.mark.parametrize("provider", SDKS)
+def test_a_model_is_still_usable_in_the_next_batch_of_runs(run, provider, monkeypatch):
+    rule = StoppingRule({}, 2, lambda repeats: (False, "Undecided."))
+    monkeypatch.setattr("webmcp_stats.study.run.stopping_rule", lambda *_: rule)
+    ran = run(provider, CALL, ANSWER, CALL, ANSWER, repeats=2)
+    assert ran.data.runs["passed"].tolist() == [True, True]
+    assert ran.ledger == ran.tally
 
 
 @pytest.mark.parametrize(("provider", "cache"), [*((name, False) for name in SDKS), ("anthropic", True)])

@@ -49,9 +49,10 @@ class ServerKeys:
         if server.strip().lower().startswith(("http://", "https://")):
             return cls(url=server)
         try:
-            return cls(command=shlex.split(server.replace("\\", "\\\\") if os.name == "nt" else server))
+            command = shlex.split(server.replace("\\", "\\\\") if os.name == "nt" else server)
         except ValueError as error:
             raise OptionError(f"The server's command cannot be read: {error}.") from None
+        return cls(command=command)
 
     @property
     def secrets(self) -> list[str]:

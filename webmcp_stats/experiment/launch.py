@@ -144,6 +144,8 @@ def _announce(design: Design, folder: LogFolder) -> list[Trial]:
         spent = f"{_spending(folder.tokens_spent, design)} " if folder.tokens_spent else ""
         cost = _most_cost({trial.model for trial in missing}, tokens)
         _say(f"{spent}The runs will use at most {tokens:,} tokens. {cost}")
+        if keys.stop_on:
+            _say(f"They will stop early if the table {keys.stop_on!r} reaches a decision after a whole repeat.")
         for name, server in design.servers.items():
             if server.command:
                 variables = f", with your {listed(server.env)}" if server.env else ""
