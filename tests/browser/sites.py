@@ -33,7 +33,7 @@ class _Pages(BaseHTTPRequestHandler):
             time.sleep(float(path.removeprefix("/slow/")))
         found = site.pages.get(path, 404)
         if isinstance(found, int):
-            return self._send(found, body="Sorry")
+            return self._send(found, body="" if found == 410 else "Sorry")
         headers = {"Content-Type": "text/javascript"} if path.endswith(".js") else None
         return self._send(302, found) if isinstance(found, dict) else self._send(200, headers, found)
 

@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import sys
 import warnings
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
+import toy_server
 from scripted_agent import buy_flour, demo_site, scripted_agent
 from sites import environment, page, served, write_study
 
@@ -29,7 +31,7 @@ def run(folder, script, conditions, tasks, **keys):
     ):
         warnings.simplefilter("always", ws.ResultWarning)
         study = write_study(folder, conditions, tasks, **keys)
-        data = ws.run(study)
+        data = ws.run(study, allow_commands=True)
     said = "\n".join(str(each.message) for each in caught if each.category is ws.ResultWarning)
     return SimpleNamespace(data=data, agent=agent, study=study, warnings=said)
 
@@ -144,10 +146,11 @@ def guarded(chromium, tmp_path_factory):
             'add("a", () => 1)',
             '<form action="/next"><input name="q" aria-label="Search"></form> <button disabled>Off</button>'
             '<a href="/gone">Gone</a> <a href="/next" target="_blank">Help</a> <a href="/broken">Broken</a>'
+            '<a href="/empty">Empty</a>'
             + button("Delete", "if (confirm('Sure?')) this.innerText = 'Deleted'")
             + '<nav onmouseover="this.lastChild.hidden = false"><h1>Menu</h1><p hidden>Opened</p></nav>',
         )
-        site.pages["/broken"] = 503
+        site.pages |= {"/broken": 503, "/empty": 410}  # the latter has no body, so Chromium shows a page of its own
         tasks = {
             "writes": clicks("Order", "Put", "Worker", "Socket", "Inner", "Beacon", "Outer", "Elsewhere", "Window"),
             "leaves": [*clicks("Link", "Redirect", "Tab", "File"), ["navigate", {"url": other.url}], *clicks("Next")],
@@ -157,6 +160,7 @@ def guarded(chromium, tmp_path_factory):
             "types": [["type", {"target": "Search", "text": "rye", "submit": submit}] for submit in (False, True)],
             "tries": [*clicks("Delete", "e999", "css=a"), ["hover", {"target": "Menu"}], *clicks("Help")],
             "misses": [["type", {"target": "Gone", "text": "x"}], *clicks("Gone")],
+            "returns": [*clicks("Empty"), ["navigate", {"url": "next"}], ["navigate", {"url": "/empty"}]],
             "breaks": clicks("Broken"),
         }
         tasks |= {name: {"prompt": json.dumps(steps), "start": "/form"} for name, steps in on_form.items()}
@@ -216,6 +220,8 @@ def test_the_agents_mistakes_are_told_from_the_sites_failures(guarded):
     not_a_field, gone = results(guarded, "misses")
     assert not_a_field.startswith("That did not work: Element is not an <input>")
     assert "HTTP 404" in gone
+    empty, returned, _ = results(guarded, "returns")
+    assert ("HTTP 410" in empty, returned.partition("\n")[0]) == (True, "Page: /next")
     errors = guarded.data.runs.set_index("task")["error"].dropna().to_dict()
     assert errors == {"breaks": "The site answered with HTTP 503 for /broken."}
 
@@ -233,3 +239,15 @@ def test_allow_writes_permits_writes_to_the_site_alone(chromium, tmp_path):
     assert clicking[["limit", "score"]].to_numpy().tolist() == [["turn", 0.5]]  # the page counts even without an answer
     assert "may change things in 'clicking', but not in 'calling'" in outcome.warnings
     assert "already passes tasks.writes.checks.idle," in outcome.warnings
+
+
+def test_a_server_can_be_added_to_a_site(chromium, tmp_path):
+    with served({"/": button("Go", "this.innerText = 'Gone'")}) as site:
+        command = [sys.executable, "-S", toy_server.__file__, "--key=battery-staple"]
+        conditions = {"both": {"url": site.url, "channel": "clicks", "server.command": command}}
+        outcome = run(tmp_path, by_name, conditions, {"mixed": [["count", {}], *clicks("Go")]})
+    counted, clicked = results(outcome, "mixed")
+    assert (counted, 'button "Gone"' in clicked) == ("1", True)
+    ws.Study(outcome.study).build(tmp_path / "out")
+    written = [file for folder in ("runs", "out") for file in (tmp_path / folder).rglob("*") if file.is_file()]
+    assert not [file.name for file in written if b"battery-staple" in file.read_bytes()]
