@@ -25,6 +25,7 @@ class Design(NamedTuple):
     costly_runs: float = 0.0
     tasks_in_site: int | None = None
     is_one_task: bool = False
+    broken_tasks: float = 0.0
 
 
 DESIGNS = {
@@ -38,6 +39,9 @@ DESIGNS = {
     "Rates near 90%, 5 repeats": Design("passed", (5, 5, 5, 5), effect=-0.8, level=2.2),
     "Rates near 90%, 1 to 8 repeats, no interaction": Design("passed", (0, 0, 0, 0), effect=0, level=2.2),
     "Rates, different tasks, a quarter in one group": Design("passed", (0, 0, 0, 0), 0.25, effect=0.5),
+    "Rates near 98%, the treatment breaks 12% of one group's tasks": Design(
+        "passed", effect=0, level=3.5, broken_tasks=0.12
+    ),
 }
 _TASK_SD, _CHANGE_SD, _RUN_SD = 1.2, (0.25, 0.45), 0.3
 
@@ -66,7 +70,9 @@ def _simulate(generator, studies, design, tasks):
             ndtr((design.level + design.effect * each) / np.sqrt(1 + _TASK_SD**2 + _CHANGE_SD[each] ** 2))
             for each in (0, 1)
         ]
-        return runs.assign(passed=generator.normal(mean) > 0), treated[1] - treated[0]
+        is_broken = (generator.random((studies, tasks)) < design.broken_tasks)[study, task] & (arm == 3)
+        passed = (generator.normal(mean) > 0) & ~is_broken
+        return runs.assign(passed=passed), treated[1] * (1 - design.broken_tasks) - treated[0]
     is_costly = generator.random(len(mean)) < design.costly_runs
     return runs.assign(tokens=np.exp(generator.normal(mean + 2 * is_costly, _RUN_SD))), np.exp(design.effect)
 

@@ -73,6 +73,8 @@ def coverage(estimate, generator, studies, design, tasks):
 
 def tables():
     return [
-        CoverageTable(f"Coverage of `{name}` in `trend`, by tasks", partial(coverage, name), designs, (20, 50), studies=1000)
+        CoverageTable(
+            f"Coverage of `{name}` in `trend`, by tasks", partial(coverage, name), designs, (20, 50), studies=1000
+        )
         for name, designs in (("slope", SLOPES), ("x_at_half", RATES))
     ]

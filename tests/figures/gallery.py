@@ -81,6 +81,21 @@ def _few_tasks(runs):
     return runs[runs["task"].isin(runs["task"].unique()[:4])]
 
 
+def _some_arms(runs):
+    return runs[runs["condition"].isin(runs["condition"].unique()[:9])]
+
+
+def _capped(runs):
+    return runs.assign(limit=np.where(~runs["passed"] & (runs["repeat"] == 0), "turns", None))
+
+
+def _dated(runs):
+    """Add columns to fit a trend against, and to compare changes across."""
+    number = np.arange(len(runs)) % 17
+    days = pd.Timestamp("2025-01-01") + pd.to_timedelta(30 * number, "D")
+    return runs.assign(steps=1 + number**2, day=days, round=runs["repeat"] % 2)
+
+
 # Each case gives a plot's positional arguments. Its name starts with the plot's.
 CASES = {
     "comparison": lambda runs: (ws.compare(runs, *_arms(runs), margin=0.05, correction="bh"), runs),
@@ -94,6 +109,16 @@ CASES = {
     "tasks of rates": lambda runs: (ws.compare(runs, *_arms(runs), metric="passed"),),
     "ranking": lambda runs: (ws.rank(runs),),
     "pass_k": lambda runs: (ws.pass_rates(runs, k=[1, 2, 3]).head(27),),
+    "pass_curve": lambda runs: (ws.pass_curve(_some_arms(_capped(runs)), "tokens"), _capped(runs)),
+    "pass_curve without data": lambda runs: (ws.pass_curve(_some_arms(runs), "tokens"),),
+    "trend": lambda runs: (ws.trend(_some_arms(_dated(runs)), "steps", log=True), _dated(runs)),
+    "trend of spending": lambda runs: (ws.trend(_some_arms(_dated(runs)), "day", "tokens"), _dated(runs)),
+    "interaction": lambda runs: (ws.interaction(_dated(runs), *_arms(runs), across="round"),),
+    "interaction of tasks": lambda runs: (
+        ws.interaction(
+            runs[runs["task"].isin(runs["task"].unique()[:3])], *_arms(runs), across="task", metric=["tokens", "passed"]
+        ),
+    ),
     "pareto": lambda runs: (ws.pass_rates(runs),),
     "pareto of scores": lambda runs: (ws.summarize(runs, ["score", "tokens"], by="condition"),),
     "sensitivity": lambda runs: (ws.sensitivity(_few_tasks(runs), *_arms(runs)),),

@@ -299,7 +299,7 @@ def _widest_gap(rows: pd.DataFrame, spending: str, labels: Labels) -> Finding:
 def _crossings(rows: pd.DataFrame, spending: str, labels: Labels) -> Iterator[Finding]:
     """Say between which budgets one curve overtakes another, with the largest reversals first.
 
-    Curves that run close together cross by chance, so a lead counts only where each rate is outside the other's interval.
+    Close curves cross by chance, so a lead counts only where each rate is outside the other's interval.
     """
     curve, (place, budgets) = number_rows(rows, key_columns(rows)), pd.factorize(rows["budget"], sort=True)
     if curve.max() >= _MOST_CURVES_COMPARED:

@@ -353,7 +353,7 @@ def _describe_halves(rows: pd.DataFrame, labels: Labels) -> Finding:
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
     models = {
-        "rate": "Trends in rates were fitted by logistic regression, and the point at 50% was given Fieller's interval.",
+        "rate": "Trends in rates were fitted by logistic regression, with Fieller's interval for the point at 50%.",
         "geometric mean": "Trends in spending were fitted by linear regression on its logarithm.",
         "mean": "Trends in a mean were fitted by linear regression.",
     }

@@ -85,8 +85,8 @@ def interaction(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     ]
     caption = (
         f"{subject(result, page.labels)}. Each row compares the changes of two groups, which are printed beside it, "
-        f"with a {interval.removesuffix('CI')}confidence interval. The vertical line marks equal changes. Filled points "
-        f"are statistically significant{at_alpha(result)}{', after correction for multiple tests' * is_adjusted}."
+        f"with a {interval.removesuffix('CI')}confidence interval. The vertical line marks equal changes. "
+        f"Filled points are statistically significant{at_alpha(result)}{', after correction' * is_adjusted}."
     )
     return page.finish(caption, result, range(len(result)), legend)
 

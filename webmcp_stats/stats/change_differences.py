@@ -10,8 +10,9 @@ from webmcp_stats.stats.intervals import range_level
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide, segment_sums
 from webmcp_stats.stats.units import Units, critical_t
 
-# Most tasks always pass or always fail, so a small sample of rates often shows too little spread. The sums of squares
-# behind a difference are therefore raised by this much in all, as if two tasks had differed by +1 and by -1.
+# Most tasks always pass or always fail, so a small sample of rates often shows too little spread. As in the paired test
+# of rates, the sum of squares behind a difference is raised by this much, divided by the number of repeats. It is also
+# never less than this, as if two tasks had differed by +1 and by -1.
 _ADDED_SQUARES = 2
 
 
@@ -145,8 +146,10 @@ def _variance_over_tasks(sides: list[TaskChanges], units: list[Units], is_rate: 
         sign * its.influence(side.change) * np.repeat(np.sqrt(divide(its.counts - 1, its.counts)), its.counts)
         for sign, side, its in zip((-1, 1), sides, units, strict=True)
     ]
-    added = [is_rate * _ADDED_SQUARES / 2 / np.maximum(its.sizes, 1) ** 2 for its in units]
+    least = [is_rate * _ADDED_SQUARES / 2 / np.maximum(its.sizes, 1) ** 2 for its in units]
+    added = [each * its.mean(2 / side.n_runs) for each, its, side in zip(least, units, sides, strict=True)]
     variance = np.bincount(pair, np.bincount(unit, np.concatenate(influences)) ** 2, pairs) + added[0] + added[1]
+    variance = np.maximum(variance, least[0] + least[1])
 
     shares_units = np.bincount(pair, minlength=pairs) < units[0].counts + units[1].counts
     own = [its.variance(side.change) + more for its, side, more in zip(units, sides, added, strict=True)]
