@@ -14,7 +14,7 @@ from benchmarks.simulation import CoverageTable
 class Design(NamedTuple):
     """The mean of the outcome is exactly `intercept + slope * x` on the scale of the fit.
 
-    `correlation` is that between two runs of a task. `x_kind` is "even", "skewed", or "within" for four values of x that
+    `correlation` is that between two runs of a task. `x_kind` is "even", "skewed", or "within" for four values that
     every task is run at.
     """
 
@@ -74,7 +74,7 @@ def coverage(estimate, generator, studies, design, tasks):
 def tables():
     return [
         CoverageTable(
-            f"Coverage of `{name}` in `trend`, by tasks", partial(coverage, name), designs, (20, 50), studies=1000
+            f"Coverage of `{name}` in `trend`, by tasks", partial(coverage, name), designs, (20, 50), studies=2000
         )
         for name, designs in (("slope", SLOPES), ("x_at_half", RATES))
     ]
