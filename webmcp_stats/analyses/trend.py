@@ -165,7 +165,7 @@ class TrendCells(NamedTuple):
         if metric == "passed" and include == "passed":
             raise OptionError("Passing runs always pass. For a trend in the pass rate, use include='completed'.")
         by = _without_determinants(by, data, x) if isinstance(by, Default) else by
-        runs = Runs.read(data, by, [x, metric], cluster=cluster)
+        runs = Runs.read(data, by, [x, metric], cluster=cluster, **({} if weights is None else {"weights": weights}))
         measured, (position, x_scale) = runs.measure(metric, include), _read_x(runs.frame, x, log)
         kept = measured.kept & ~np.isnan(position)
         lacking = runs.cells.tally(measured.kept & ~kept)
@@ -185,7 +185,8 @@ class TrendCells(NamedTuple):
             note_zeros(measured.notes, statistic, values, labels.cell)
             values = np.log(scale.values, out=values.copy(), where=scale.is_possible[labels.cell])
 
-        weight = _equal_task_weights(labels.cell, labels.task, position)
+        given = None if weights is None else runs.weights(kept)
+        weight = _equal_task_weights(labels.cell, labels.task, position) if given is None else given[kept]
         is_one_task = runs.count_distinct(runs.task, kept)[labels.cell] == 1
         unit = np.where(is_one_task, np.arange(len(values)), labels.unit)
         rows = np.split(np.argsort(labels.cell, kind="stable"), np.cumsum(runs.cells.tally(kept)))[:-1]
