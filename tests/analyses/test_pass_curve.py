@@ -120,7 +120,7 @@ def test_the_finding_says_where_curves_cross():
     cheap = one_run_each([True] * 50 + [False] * 50, 1, model="cheap")
     strong = one_run_each([True] * 90 + [False] * 10, 4, model="strong")
     result = ws.pass_curve(pd.concat([cheap, strong]), budgets=[1, 2, 5, 10])
-    assert "strong overtakes cheap between 2 USD and 5 USD" in findings(result)
+    assert "strong overtakes cheap between 2 and 5 USD" in findings(result)
 
 
 def test_the_figure_draws_every_step_and_refuses_other_data():

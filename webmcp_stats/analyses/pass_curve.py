@@ -16,12 +16,13 @@ from webmcp_stats.results.declaration import Analysis, Field, Finding
 from webmcp_stats.results.estimate_fields import CLUSTER, has_any
 from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Default, Names, metric_values
-from webmcp_stats.results.metadata import key_columns, number_rows, row_names, subject, with_interval
+from webmcp_stats.results.metadata import key_columns, number_rows, subject, with_interval
 from webmcp_stats.results.option_checks import check_fraction
 from webmcp_stats.results.rounding import Labels, heading, percent, quantity
 from webmcp_stats.results.runs import Runs, note_few_units
 from webmcp_stats.results.sentences import MOST_NAMED, amount, metric_name, shared_methods
 from webmcp_stats.results.shared_fields import constant
+from webmcp_stats.results.telling_keys import short_row_names
 from webmcp_stats.stats.arms import RunLabels
 from webmcp_stats.stats.effects import ROUNDING
 from webmcp_stats.stats.rates import TaskRates
@@ -34,6 +35,7 @@ _BY = Default(("condition", "model"))
 _MOST_BUDGETS = 1000
 _MOST_DEFAULT_BUDGETS = 8
 _MOST_CURVES_COMPARED = 200
+_MOST_CROSSINGS = 3
 
 
 @declared
@@ -288,9 +290,10 @@ def _widest_gap(rows: pd.DataFrame, spending: str, labels: Labels) -> Finding:
             for position, budget in enumerate(ends["budget"])
         ]
         return Finding(f"The pass rate was {listed(parts)}.", ends.index.tolist())
-    budget = float((rates.max() - rates.min()).idxmax())
+    gaps = rates.max() - rates.min()
+    budget = gaps.index[gaps.argmax()]
     there = rows[rows["budget"] == budget].sort_values("rate", ascending=False, kind="stable")
-    parts = [f"{with_interval(there, at, 'rate')} for {name}" for at, name in enumerate(row_names(there, labels))]
+    parts = [f"{with_interval(there, at, 'rate')} for {name}" for at, name in enumerate(short_row_names(there, labels))]
     what = f"was {listed(parts)}" if len(parts) <= MOST_NAMED else f"ranged from {parts[-1]} to {parts[0]}"
     where = ", where the curves are furthest apart" * bool(rates.ngroups > 1 and there["rate"].nunique() > 1)
     return Finding(f"Within {_within(budget, spending, labels)}{where}, the pass rate {what}.", there.index.tolist())
@@ -308,7 +311,7 @@ def _crossings(rows: pd.DataFrame, spending: str, labels: Labels) -> Iterator[Fi
     position[curve, place] = np.arange(len(rows))
     for grid, column in ((rate, "rate"), (low, "rate_low"), (high, "rate_high")):
         grid[curve, place] = rows[column]
-    names, crossings = dict(zip(curve, row_names(rows, labels), strict=True)), []
+    names, crossings = dict(zip(curve, short_row_names(rows, labels), strict=True)), []
     for one in range(len(rate)):
         is_ahead, is_behind = (rate[one] > high) & (low[one] > rate), (rate[one] < low) & (high[one] < rate)
         for other in np.flatnonzero(is_ahead.any(axis=1) & is_behind.any(axis=1)):
@@ -317,14 +320,17 @@ def _crossings(rows: pd.DataFrame, spending: str, labels: Labels) -> Iterator[Fi
                 if lead[before] < 0 < lead[after]:
                     last = before + np.flatnonzero(lead[before:after] < 0)[-1]
                     first = last + np.flatnonzero(lead[last:] > 0)[0]
-                    ends = " and ".join(_within(budgets[each], spending, labels) for each in (last, first))
-                    cited = rows.index[position[np.ix_([one, other], [last, first])].ravel().astype(int)]
+                    ends = f"{_write_budget(budgets[last])} and {_within(budgets[first], spending, labels)}"
+                    cited = rows.index[position[[[one], [other]], [last, first]].ravel().astype(int)]
                     size = min(np.nanmax(lead), -np.nanmin(lead))
                     crossings.append((-size, f"{names[one]} overtakes {names[other]} between {ends}", cited.tolist()))
     if crossings:
         crossings.sort(key=lambda crossing: crossing[0])
-        text = f"The better choice depends on the budget: {some_of([text for _, text, _ in crossings], 3)}."
-        yield Finding(text, list(dict.fromkeys(row for _, _, cited in crossings[:4] for row in cited)))
+        shown = crossings[:_MOST_CROSSINGS]
+        text = f"The better choice depends on the budget: {listed([text for _, text, _ in shown], '; ')}."
+        if len(shown) < len(crossings):
+            text += f" The curves also cross in {counted(len(crossings) - len(shown), 'other place')}."
+        yield Finding(text, list(dict.fromkeys(row for _, _, cited in shown for row in cited)))
 
 
 def _caps(rows: pd.DataFrame, spending: str, labels: Labels) -> Iterator[Finding]:
@@ -337,7 +343,7 @@ def _caps(rows: pd.DataFrame, spending: str, labels: Labels) -> Iterator[Finding
         + ("" if pd.isna(row["capped_from"]) else f", the first at {_within(row['capped_from'], spending, labels)}")
         + ")"
         for name, row in zip(
-            np.array(row_names(last, labels))[is_capped], last[is_capped].to_dict("records"), strict=True
+            np.array(short_row_names(last, labels))[is_capped], last[is_capped].to_dict("records"), strict=True
         )
     ]
     text = f"A cap stopped runs that might have passed later, so the curve may be too low for {some_of(parts, 3)}."

@@ -13,15 +13,16 @@ from webmcp_stats.errors import DataError, OptionError, check_choice
 from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import Notes, ResultColumns, cell_codes, describe_kinds, result_table
 from webmcp_stats.results.declaration import Analysis, Field, Finding, Formatter, ResultRow
-from webmcp_stats.results.estimate_fields import CLUSTER
+from webmcp_stats.results.estimate_fields import CLUSTER, WEIGHTS
 from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Default, Names, column_names, numbers, take
-from webmcp_stats.results.metadata import key_columns, row_names, subject, with_interval
+from webmcp_stats.results.metadata import key_columns, subject, with_interval
 from webmcp_stats.results.option_checks import check_fraction
 from webmcp_stats.results.rounding import MISSING, Labels, p_value, quantity
 from webmcp_stats.results.runs import Measured, Runs, note_few_units, note_zeros
 from webmcp_stats.results.sentences import MOST_NAMED, metric_name, shared_methods
 from webmcp_stats.results.shared_fields import constant, signed_percent
+from webmcp_stats.results.telling_keys import short_row_names
 from webmcp_stats.stats.regression import Line, Points, Trends, fit_line
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
@@ -67,7 +68,7 @@ def trend(
         The columns that make a cell. The default leaves out the condition or the model if each has a single x, as
         each model has one release date.
     weights : str, optional
-        As in `pass_rates`.
+        A numeric column weighs the runs. A text column gives each of its groups the same weight.
     include : {"completed", "passed", "all"}
         Which runs count. "completed" leaves out only infrastructure errors.
     cluster : str, optional
@@ -118,7 +119,7 @@ def trend(
     )
     tasks = runs.count_distinct(runs.task, cells.kept)
 
-    columns = {"metric": metric, "x": x, "x_scale": cells.x_scale, "include": include}
+    columns: ResultColumns = {"metric": metric, "x": x, "x_scale": cells.x_scale, "include": include}
     columns |= {"clustered_by": cluster or np.nan} | ({} if weights is None else {"weighted_by": weights})
     columns |= {"statistic": cells.statistic, "n": runs.cells.tally(cells.kept), "tasks": tasks}
     columns |= {"n_excluded": runs.cells.tally(~cells.kept), "intercept": trends.intercept, "p": trends.p}
@@ -132,7 +133,7 @@ def trend(
             columns[f"x_at_half{end}"] = np.where(is_rate & ~np.isnan(trends.zero), in_units(zero), np.nan)
 
     _note_fits(notes, cells, columns, obstacles, np.array([line.units for line in lines], np.intp))
-    describe = partial(_describe_method, cluster)
+    describe = partial(_describe_method, cluster, weights)
     columns["method"] = describe_kinds(describe, cells.statistic, tasks > 1)
     return result_table(runs.cells.keys, columns | {"notes": notes.column})
 
@@ -165,7 +166,7 @@ class TrendCells(NamedTuple):
         if metric == "passed" and include == "passed":
             raise OptionError("Passing runs always pass. For a trend in the pass rate, use include='completed'.")
         by = _without_determinants(by, data, x) if isinstance(by, Default) else by
-        runs = Runs.read(data, by, [x, metric], cluster=cluster, **({} if weights is None else {"weights": weights}))
+        runs = Runs.read(data, by, [x, metric], cluster=cluster, weights=weights)
         measured, (position, x_scale) = runs.measure(metric, include), _read_x(runs.frame, x, log)
         kept = measured.kept & ~np.isnan(position)
         lacking = runs.cells.tally(measured.kept & ~kept)
@@ -185,7 +186,7 @@ class TrendCells(NamedTuple):
             note_zeros(measured.notes, statistic, values, labels.cell)
             values = np.log(scale.values, out=values.copy(), where=scale.is_possible[labels.cell])
 
-        given = None if weights is None else runs.weights(kept)
+        given = runs.weights(kept)
         weight = _equal_task_weights(labels.cell, labels.task, position) if given is None else given[kept]
         is_one_task = runs.count_distinct(runs.task, kept)[labels.cell] == 1
         unit = np.where(is_one_task, np.arange(len(values)), labels.unit)
@@ -207,7 +208,7 @@ def _read_x(frame: pd.DataFrame, x: str, log: bool) -> tuple[Floats, str]:
     column = frame[x]
     if column.isna().all():
         raise DataError(f"No run has a value for {x}. Name another column as `x`.")
-    first = column[column.first_valid_index()]  # type: ignore[index]
+    first = column[column.first_valid_index()]
     if not isinstance(first, str | datetime.date):
         return numbers(frame, x), "log" if log else "linear"
     codes, distinct = pd.factorize(column)
@@ -224,7 +225,7 @@ def _read_x(frame: pd.DataFrame, x: str, log: bool) -> tuple[Floats, str]:
 
 
 def decimal_years(dates: "pd.Series[pd.Timestamp]") -> Floats:
-    return 1970 + ((dates - _EPOCH) / _YEAR).to_numpy(float)
+    return np.asarray(1970 + (dates - _EPOCH) / _YEAR, np.float64)
 
 
 def date_of(year: float) -> str:
@@ -275,11 +276,12 @@ def _note_fits(notes: Notes, cells: TrendCells, columns: ResultColumns, obstacle
             notes.add_each(distinct > 1, lambda n, name=name, text=text: text.format(n, name), distinct)
 
 
-def _describe_method(cluster: str | None, statistic: str, is_pooled: bool) -> str:
+def _describe_method(cluster: str | None, weights: str | None, statistic: str, is_pooled: bool) -> str:
     model = {"rate": "logistic", "geometric mean": "log-linear", "mean": "linear"}[statistic]
     unit = (cluster or "task") if is_pooled else "run"
     fieller = "; x_at_half: Fieller's interval" * (statistic == "rate")
-    return f"{model} regression, with jackknife standard errors and the {unit} as the unit{fieller}"
+    weighted = "" if weights is None else f" weighted by {weights}"
+    return f"{model} regression{weighted}, with jackknife standard errors and the {unit} as the unit{fieller}"
 
 
 def _x_format(row: ResultRow) -> Formatter:
@@ -309,12 +311,11 @@ def _caption(result: pd.DataFrame, labels: Labels) -> str:
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    named = result.assign(_name=row_names(result, labels) if key_columns(result) else "")
+    named = result.assign(_name=short_row_names(result, labels) if key_columns(result) else "")
     for _, rows in named.dropna(subset="slope").groupby(["metric", "x", "x_scale", "statistic"], sort=False):
+        if np.isfinite(rows["x_at_half_high"] - rows["x_at_half_low"]).any():
+            yield _describe_halves(rows, labels)
         yield _describe_slopes(rows, labels)
-        is_bounded = np.isfinite(rows[["x_at_half_low", "x_at_half_high"]].to_numpy(float)).all(axis=1)
-        if is_bounded.any():
-            yield _describe_halves(rows[is_bounded].sort_values("x_at_half", ascending=False, kind="stable"), labels)
     if len(unfitted := named[named["slope"].isna()]):
         names = f" for {some_of(unfitted['_name'].tolist())}" if key_columns(result) else ""
         yield Finding(f"No trend could be fitted{names}. The notes of the table say why.", unfitted.index.tolist())
@@ -343,9 +344,14 @@ def _describe_slopes(rows: pd.DataFrame, labels: Labels) -> Finding:
     return Finding(text, rows.index.tolist())
 
 
-def _describe_halves(rows: pd.DataFrame, labels: Labels) -> Finding:
+def _describe_halves(fitted: pd.DataFrame, labels: Labels) -> Finding:
+    """Give the points at 50% that have a bounded interval, from the highest down."""
+    is_bounded = np.isfinite(fitted["x_at_half_high"] - fitted["x_at_half_low"])
+    rows = fitted[is_bounded].sort_values("x_at_half", ascending=False, kind="stable")
     x, verb = metric_name(rows["x"].iloc[0], labels), "was" if len(rows) <= MOST_NAMED else "ranged"
     text = f"The value of {x} at which the fitted rate is 50% {verb} {_each_or_range(rows, 'x_at_half')}."
+    if not is_bounded.all():
+        text += f" The data do not determine that value for {some_of(fitted.loc[~is_bounded, '_name'].tolist(), 3)}."
     if len(outside := rows[(rows["x_at_half"] < rows["x_min"]) | (rows["x_at_half"] > rows["x_max"])]):
         names = "" if len(rows) == 1 else f" for {some_of(outside['_name'].tolist(), 3)}"
         text += f" This is an extrapolation beyond the data{names}."
@@ -395,6 +401,7 @@ ANALYSIS = Analysis(
         "x_min": Field("Least x", format_by_row=_x_format),
         "x_max": Field("Greatest x", format_by_row=_x_format),
         **CLUSTER,
+        **WEIGHTS,
     },
     table=_table,
     caption=_caption,

@@ -11,7 +11,7 @@ from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.plot._drawing.canvas import Legend, Page, check_count
 from webmcp_stats.plot._drawing.chart import Drawing
 from webmcp_stats.plot._drawing.label_fitting import widest, wrap
-from webmcp_stats.plot._drawing.left_out import LeftOut, telling_keys
+from webmcp_stats.plot._drawing.left_out import LeftOut
 from webmcp_stats.plot._drawing.palette import filled, tint
 from webmcp_stats.plot._drawing.plot_options import Options, plot_function
 from webmcp_stats.plot._drawing.point_names import PointNames
@@ -22,6 +22,7 @@ from webmcp_stats.results.inputs import numbers
 from webmcp_stats.results.metadata import cell_names, key_columns, number_rows
 from webmcp_stats.results.rounding import Labels, heading, percent, quantity
 from webmcp_stats.results.shared_fields import constant, fields_of
+from webmcp_stats.results.telling_keys import telling_keys
 from webmcp_stats.wording import listed
 
 _SPENDING = {

@@ -28,6 +28,7 @@ from webmcp_stats.results.inputs import Data, numbers, take
 from webmcp_stats.results.metadata import key_columns, number_rows
 from webmcp_stats.results.rounding import heading
 from webmcp_stats.results.row_runs import OTHER_DATA, calls_of, find_rows
+from webmcp_stats.results.telling_keys import telling_keys
 
 _VALUES = ("budget", "rate", "rate_low", "rate_high", "rate_ceiling")
 _MOST_STEPS = 160
@@ -60,7 +61,7 @@ def pass_curve(result: pd.DataFrame, data: Data | None = None, **options: Unpack
     """
     result = read_cells(result, "pass_curve", "spending", *_VALUES)
     page, keys, spending = Page(**options), key_columns(result), one_value(result, "spending")
-    series, curve = Series.of_lines(result, keys, page), number_rows(result, keys)
+    series, curve = Series.of_lines(result, telling_keys(result, keys), page), number_rows(result, keys)
     points = result.assign(curve=curve) if data is None else _with_steps(result, curve, data)
     columns = page.columns(len(series.cell_names))
     page.limit_width(5.5 * columns)

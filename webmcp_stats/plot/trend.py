@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import NDArray
 
 from webmcp_stats.analyses.trend import TrendCells, date_of, decimal_years
 from webmcp_stats.errors import OptionError
@@ -27,18 +28,15 @@ from webmcp_stats.plot._drawing.scales import draw_intervals, finite, fit_axis, 
 from webmcp_stats.plot._drawing.style import INK, Style
 from webmcp_stats.results.declaration import ResultRow
 from webmcp_stats.results.inputs import Data, numbers
-from webmcp_stats.results.metadata import key_columns, row_names
+from webmcp_stats.results.metadata import key_columns
 from webmcp_stats.results.rounding import heading
 from webmcp_stats.results.row_runs import OTHER_DATA, calls_of, find_rows
 from webmcp_stats.results.sentences import metric_name
 from webmcp_stats.results.shared_fields import constant
-from webmcp_stats.stats.regression import Points
-from webmcp_stats.stats.samples import Floats
+from webmcp_stats.results.telling_keys import short_row_names, telling_keys
 from webmcp_stats.wording import listed, some_of
 
 _COLUMNS = ("metric", "x", "x_scale", "statistic", "intercept", "slope", "x_min", "x_max", "x_at_half")
-_BINS = 8
-_MOST_UNBINNED = 12
 _HALF: Style = {"marker": "|", "markersize": 7, "markeredgewidth": 1.2}
 
 
@@ -69,7 +67,7 @@ def trend(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Opti
     result = read_cells(result, "trend", *_COLUMNS)
     page, keys, is_rate = Page(**options), key_columns(result), all_rates(result)
     metric, x, x_scale = (one_value(result, name) for name in ("metric", "x", "x_scale"))
-    series = Series.of_lines(result, keys, page)
+    series = Series.of_lines(result, telling_keys(result, keys), page)
     curves = [_curve(row) for row in result.to_dict("records")]
     binned = [np.empty((3, 0))] * len(result) if data is None else _binned_runs(result, data)
     columns = page.columns(len(series.cell_names))
@@ -109,7 +107,9 @@ def trend(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Opti
     legend += [(Line2D([], [], color=INK, **_HALF), f"50% point, {interval}")] * bool(shows_half.any())
     caption = _caption(result, data is not None, bool(shows_half.any()), interval, page)
     if unfitted := [
-        name for name, slope in zip(row_names(result, page.labels), result["slope"], strict=True) if pd.isna(slope)
+        name
+        for name, slope in zip(short_row_names(result, page.labels), result["slope"], strict=True)
+        if pd.isna(slope)
     ]:
         legend.append((Line2D([], [], linestyle="none"), f"no curve could be fitted: {some_of(unfitted, 2)}"))
         caption += f" No curve could be fitted for {listed(unfitted)}."
@@ -122,18 +122,19 @@ def trend(result: pd.DataFrame, data: Data | None = None, **options: Unpack[Opti
     return page.finish(caption, result if data is None else values, series.cell, legend)
 
 
-def _curve(row: ResultRow) -> Floats:
+def _curve(row: ResultRow) -> NDArray[np.float64]:
     """The x and the y of points along the fitted curve."""
     is_log = row["x_scale"] == "log"
-    x = np.linspace(*(np.log2 if is_log else np.asarray)([row["x_min"], row["x_max"]]), 100)
+    low, high = (np.log2(row[end]) if is_log else row[end] for end in ("x_min", "x_max"))
+    x = np.linspace(low, high, 100)
     y = row["intercept"] + row["slope"] * x
     y = (1 + np.tanh(y / 2)) / 2 if row["statistic"] == "rate" else np.exp(y) if row["statistic"] != "mean" else y
     return np.array([np.exp2(x) if is_log else x, y])
 
 
-def _binned_runs(result: pd.DataFrame, data: Data) -> list[Floats]:
+def _binned_runs(result: pd.DataFrame, data: Data) -> list[NDArray[np.float64]]:
     """For each row, the x, the y and the share of the weight of each bin of its runs."""
-    binned: dict[int, Floats] = {}
+    binned: dict[int, NDArray[np.float64]] = {}
     for rows, by in calls_of(result, ("include", "n")):
         call = rows.iloc[0].dropna()
         is_log, weights, cluster = call["x_scale"] == "log", call.get("weighted_by"), call.get("clustered_by")
@@ -142,7 +143,7 @@ def _binned_runs(result: pd.DataFrame, data: Data) -> list[Floats]:
             find_rows(rows, cells.runs.cells.keys), cells.points, cells.statistic, strict=True
         ):
             if row >= 0 and len(points.x) == rows.loc[row, "n"]:
-                x, y, share = _bins(points)
+                x, y, share = points.binned()
                 binned[row] = np.array(
                     [np.exp2(x) if is_log else x, np.exp(y) if statistic == "geometric mean" else y, share]
                 )
@@ -151,18 +152,7 @@ def _binned_runs(result: pd.DataFrame, data: Data) -> list[Floats]:
     return [binned[row] for row in range(len(result))]
 
 
-def _bins(points: Points) -> tuple[Floats, Floats, Floats]:
-    """The weighted means of x and y in bins of equal width, or at each x if there are few."""
-    distinct, number = np.unique(points.x, return_inverse=True)
-    if len(distinct) > _MOST_UNBINNED:
-        number = np.unique(
-            np.digitize(points.x, np.linspace(distinct[0], distinct[-1], _BINS + 1)[1:-1]), return_inverse=True
-        )[1]
-    weight, x, y = (np.bincount(number, points.weight * each) for each in (1, points.x, points.y))
-    return x / weight, y / weight, weight / points.weight.sum()
-
-
-def _fit_x(panel: Axes, values: Floats, x_scale: str) -> str:
+def _fit_x(panel: Axes, values: NDArray[np.float64], x_scale: str) -> str:
     suffix = fit_axis(panel.xaxis, values, "log" if x_scale == "log" else "linear", room=0.04)
     if x_scale == "date" and len(values):
         margin = 0.04 * np.ptp(values) + 0.003  # about a day

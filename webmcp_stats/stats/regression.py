@@ -15,6 +15,8 @@ Obstacle: TypeAlias = Literal["no runs", "one x", "never", "always", "separated"
 
 # Leaving out a unit must keep at least this share of the determinant of the information matrix.
 _SINGULAR = 1e-10
+_BINS = 8
+_MOST_UNBINNED = 12
 
 
 class Points(NamedTuple):
@@ -45,10 +47,19 @@ class Points(NamedTuple):
         """
         distinct, position = np.unique(self.x, return_inverse=True)
         point, unit = number_units(self.unit, position)
-        x, weight = np.empty(len(unit)), np.bincount(point, self.weight)
+        x, weight = np.empty(len(unit)), np.bincount(point, self.weight).astype(float)
         x[point] = distinct[position]
         mean = np.clip(np.bincount(point, self.weight * self.y) / weight, self.y.min(), self.y.max())
         return Points(x, mean, weight, np.unique(unit, return_inverse=True)[1]), point
+
+    def binned(self) -> tuple[Floats, Floats, Floats]:
+        """The weighted means of x and y in bins of equal width, or at each x if there are few, and each bin's share."""
+        distinct, number = np.unique(self.x, return_inverse=True)
+        if len(distinct) > _MOST_UNBINNED:
+            edges = np.linspace(distinct[0], distinct[-1], _BINS + 1)[1:-1]
+            number = np.unique(np.digitize(self.x, edges), return_inverse=True)[1]
+        weight, x, y = (np.bincount(number, self.weight * each).astype(float) for each in (1, self.x, self.y))
+        return x / weight, y / weight, weight / self.weight.sum()
 
 
 class Line(NamedTuple):

@@ -159,7 +159,7 @@ def _compare_groups(selected: Selected, settings: ResultColumns, confidence: flo
     notes.add(left_out != "", left_out[left_out != ""].tolist())
     notes.add(~is_logged & measured.takes_logs, "means are compared, because of negative values or many zeros")
     _note_design(notes, found, is_one_task, runs.cluster)
-    keys = runs.cells.keys.drop(columns=across).take(first).reset_index(drop=True)
+    keys: pd.DataFrame = runs.cells.keys.drop(columns=across).take(first).reset_index(drop=True)
     return result_table(keys, columns | {"notes": notes.column})
 
 

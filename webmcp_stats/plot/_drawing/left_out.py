@@ -11,14 +11,10 @@ from numpy.typing import ArrayLike
 from webmcp_stats.plot._drawing.canvas import Legend
 from webmcp_stats.results.metadata import cell_names, number_rows
 from webmcp_stats.results.rounding import Labels
+from webmcp_stats.results.telling_keys import telling_keys
 from webmcp_stats.wording import listed, some_of
 
 _MOST_NAMED_IN_LEGEND = 2
-
-
-def telling_keys(rows: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """The keys that differ between the rows, or all of them if none does."""
-    return [key for key in keys if rows[key].nunique(dropna=False) > 1] or list(keys)
 
 
 class LeftOut(NamedTuple):
