@@ -12,7 +12,7 @@ from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import Notes, ResultColumns, cell_codes, describe_kinds, result_table
 from webmcp_stats.results.declaration import Analysis, Field, Finding
 from webmcp_stats.results.disruptions import DISRUPTED, disrupted
-from webmcp_stats.results.estimate_fields import CLUSTER, has_any
+from webmcp_stats.results.estimate_fields import CLUSTER, WEIGHTS, has_any
 from webmcp_stats.results.inclusion import Include, errored
 from webmcp_stats.results.inputs import Data, Default, Names, has_values, numbers
 from webmcp_stats.results.metadata import row_names, subject, with_interval
@@ -24,7 +24,7 @@ from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.stats.arms import RunLabels, TaskValues
 from webmcp_stats.stats.intervals import Interval, t_cox_interval
 from webmcp_stats.stats.rates import TaskRates, all_of_k, ratio_interval
-from webmcp_stats.stats.samples import Bools, Floats, divide, segment_sums
+from webmcp_stats.stats.samples import Bools, Floats, Samples, divide, segment_sums
 from webmcp_stats.stats.tasks import number_units
 from webmcp_stats.stats.units import Units
 from webmcp_stats.wording import counted, listed, some_of
@@ -41,7 +41,7 @@ class Passes:
 
     @cached_property
     def _labels(self) -> RunLabels:
-        labels = self.runs.labels.only(self.kept)
+        labels = self.runs.labels._replace(weight=self.runs.weights(self.kept)).only(self.kept)
         return labels._replace(stratum=np.zeros_like(labels.stratum))  # every run of a task is an attempt at it
 
     @cached_property
@@ -50,15 +50,21 @@ class Passes:
 
     @cached_property
     def rates(self) -> TaskRates:
-        return TaskRates(self._tasks.means(), self._tasks.runs.sizes.astype(float), self._tasks.units)
+        return TaskRates(self._tasks.means(), self._tasks.repeats, self._tasks.units)
+
+    @property
+    def attempts(self) -> Samples:
+        """The outcomes of each task's runs."""
+        return self._tasks.runs
 
     def all_of(self, k: int, passed: bool) -> tuple[Floats, Interval]:
         """The chance that k attempts at a task all pass, or that they all fail, over the tasks that have k runs."""
-        has_k = self.rates.trials >= k
+        trials, rates = self.attempts.sizes.astype(float), self.attempts.mean()
+        has_k = trials >= k
         tasks = self._tasks.labels.only(has_k)
-        shares = self.rates.values if passed else 1 - self.rates.values
-        units = Units.from_labels(tasks.cell, tasks.unit, self.runs.cells.size)
-        return all_of_k(TaskRates(shares[has_k], self.rates.trials[has_k], units), k, self.confidence)
+        shares = rates if passed else 1 - rates
+        units = Units.from_labels(tasks.cell, tasks.unit, self.runs.cells.size).weighted(tasks.weight)
+        return all_of_k(TaskRates(shares[has_k], trials[has_k], units), k, self.confidence)
 
     def spending(self, values: Floats) -> tuple[Floats, ...]:
         """The spending per run and per pass, each followed by the ends of its interval.
@@ -80,7 +86,7 @@ class Passes:
         mean, ends = units.mean(amounts), t_cox_interval(amounts, units, self.confidence)
         covariance = units.covariance(units.influence(amounts), units.influence(rates))
         correlation = np.nan_to_num(divide(covariance, np.sqrt(units.variance(amounts) * units.variance(rates))))
-        per_pass = divide(segment_sums(amounts, units.sizes), segment_sums(rates, units.sizes))
+        per_pass = divide(*(segment_sums(units.totals(each), units.counts) for each in (amounts, rates)))
         per_pass_ends = ratio_interval(mean, ends, self.rates.rate, self.rates.interval(self.confidence), correlation)
         return mean, *ends, per_pass, *per_pass_ends.replaced(np.isnan(per_pass), (np.nan, np.nan))
 
@@ -109,12 +115,13 @@ def pass_rates(
     k: int | Sequence[int] | None = None,
     include: Include = "completed",
     cluster: str | None = None,
+    weights: str | None = None,
     confidence: float = 0.95,
 ) -> pd.DataFrame:
     """The pass rate of each cell, with pass@k, pass^k and the spending per pass.
 
-    Tasks weigh equally in every estimate, however often each was run. The rate has Wilson's interval at the effective
-    sample size, so repeating a task that always has the same outcome does not narrow the interval.
+    Without `weights`, tasks weigh equally in every estimate, however often each was run. The rate has Wilson's interval
+    at the effective sample size, so repeating a task that always has the same outcome does not narrow the interval.
 
     Parameters
     ----------
@@ -129,6 +136,9 @@ def pass_rates(
         With "all", a run that has no verdict because of an infrastructure error counts as a failure.
     cluster : str, optional
         A column that groups related tasks, such as their site. The group is then the unit of the intervals.
+    weights : str, optional
+        A numeric column weighs the runs, so a task's weight is the sum of its runs' weights. A text column, such as a
+        category of tasks, gives each of its groups the same weight. Every estimate and interval uses the weights.
     confidence : float
         The level of the intervals.
 
@@ -171,13 +181,15 @@ def pass_rates(
     attempts = [] if k is None else whole_numbers("k", k)
     if include == "passed":
         raise OptionError("Passing runs always pass. For pass rates, use include='completed' or 'all'.")
-    runs = Runs.read(data, by, [*_SPENDING, "stated_accuracy", "stated_runs"], cluster=cluster)
+    runs = Runs.read(data, by, [*_SPENDING, "stated_accuracy", "stated_runs"], cluster=cluster, weights=weights)
     if "passed" not in runs.frame:
         raise DataError("Pass rates need a `passed` column. Name yours with ws.load(..., columns={'passed': ...}).")
     measured = runs.measure("passed", include)
     passes, notes = Passes(runs, measured.values, measured.kept, confidence), measured.notes
     runs.note_mixing(notes, measured.kept)
     columns = {"include": include, "clustered_by": cluster or np.nan} | _rate_columns(passes, include, notes)
+    if weights is not None:
+        columns["weighted_by"] = weights
     for name, short_name in _SPENDING.items():
         columns |= _spending_columns(passes, name, short_name, notes)
 
@@ -189,7 +201,7 @@ def pass_rates(
         )
 
     columns["method"] = describe_kinds(method, passes.rates.units.sizes > 1)
-    fewest = int(passes.rates.trials.min()) if len(passes.rates.trials) else 1
+    fewest = int(passes.attempts.sizes.min()) if len(passes.attempts.sizes) else 1
     tables = [result_table(runs.cells.keys, columns | _at_k(passes, each, notes)) for each in attempts or [fewest]]
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
@@ -206,10 +218,9 @@ def _rate_columns(passes: Passes, include: Include, notes: Notes) -> ResultColum
     notes.add(counted_runs == 0, "no runs with a verdict")
     note_few_units(notes, rates.units.counts, runs.cluster)
     notes.add((rates.units.counts == 1) & (tasks > 1), "the tasks are all in one cluster, which gives no interval")
-    notes.add(
-        np.abs(of_runs - rates.rate) > _SAME_RATE,
-        "rate_of_runs: tasks with more runs weigh more, whereas all tasks weigh equally in the rate",
-    )
+    why = "tasks with more runs count for more, whereas the rate gives every task the same weight"
+    why = "the weights are not used" if runs.weighted_by else why
+    notes.add(np.abs(of_runs - rates.rate) > _SAME_RATE, f"rate_of_runs: {why}")
     of_all_runs = divide(cells.tally(everything.kept & (everything.values == 1)), cells.tally(everything.kept))
     explains = [np.abs(stated - each) <= _SAME_RATE for each in (rates.rate, of_runs, of_all_runs)]
     reasons = ["", "divides passes by runs", "counts errors as failures and divides passes by runs"]
@@ -229,7 +240,7 @@ def _rate_columns(passes: Passes, include: Include, notes: Notes) -> ResultColum
         "rate_of_runs": of_runs,
         "stated_rate": stated,
         "tasks": tasks,
-        "tasks_solved": segment_sums(rates.values > 0.5, tasks).astype(np.intp),
+        "tasks_solved": segment_sums(passes.attempts.mean() > 0.5, tasks).astype(np.intp),
     }
 
 
@@ -256,7 +267,7 @@ def _spending_columns(passes: Passes, name: str, short_name: str, notes: Notes) 
 
 def _at_k(passes: Passes, k: int, earlier: Notes) -> ResultColumns:
     notes, rates = Notes.after(earlier.column), passes.rates
-    too_short = segment_sums(rates.trials < k, rates.units.sizes)
+    too_short = segment_sums(passes.attempts.sizes < k, rates.units.sizes)
     left_out = "pass_at_k, pass_hat_k: the estimate leaves out {} with fewer than k runs"
     notes.add_each(too_short > 0, lambda n: left_out.format(counted(n, "task")), too_short)
     (all_pass, all_pass_ends), (all_fail, all_fail_ends) = passes.all_of(k, passed=True), passes.all_of(k, passed=False)
@@ -315,7 +326,9 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
 def _methods(result: pd.DataFrame) -> Iterator[str]:
     yield "Rates were given Wilson's interval."
     if (result["tasks"] > 1).any():
-        yield "Tasks had equal weight in a rate, and its interval used the effective number of runs."
+        if "weighted_by" not in result:
+            yield "Tasks had equal weight in a rate."
+        yield "The interval for a rate over several tasks used the effective number of runs."
     if (result["k"] > 1).any():
         yield "Estimates of pass@k and pass^k were unbiased: they averaged over all subsets of k runs of each task."
     if result[["tokens_per_pass", "cost_per_pass"]].notna().any(axis=None):
@@ -335,7 +348,7 @@ ANALYSIS = Analysis(
         "n_passed": Field("Passed", out_of="n"),
         "n_errors": Field("Errors", "An error is a run that has no verdict because the infrastructure failed."),
         "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
-        "rate": Field("Rate", "The rate is the mean of the tasks' pass rates.", percent),
+        "rate": Field("Rate", "The rate is the mean of the tasks' pass rates, using any weights.", percent),
         "rate_with_errors": Field("With errors", "The rate with errors counts each error as a failure.", percent),
         "rate_of_runs": Field(
             "Of runs", "The rate of runs is the number of passes divided by the number of runs.", percent
@@ -362,6 +375,7 @@ ANALYSIS = Analysis(
         "n_cost_unknown": Field("Cost unknown"),
         **DISRUPTED,
         **CLUSTER,
+        **WEIGHTS,
     },
     table=_table,
     caption=lambda result, labels: f"Pass rates, {subject(result, labels)}".rstrip(", "),

@@ -12,20 +12,30 @@ from webmcp_stats.errors import OptionError, check_choice, warn
 from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import Notes, ResultColumns, cell_codes, result_table
 from webmcp_stats.results.declaration import Analysis, Field, Finding
-from webmcp_stats.results.estimate_fields import has_any
+from webmcp_stats.results.estimate_fields import SCOPE, has_any
 from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Names, has_values, take
 from webmcp_stats.results.metadata import row_names, span, subject
-from webmcp_stats.results.option_checks import check_fraction, check_whole, whole_numbers
+from webmcp_stats.results.option_checks import check_fraction, check_scope, check_whole, whole_numbers
 from webmcp_stats.results.pairing import Comparisons, Treatments
 from webmcp_stats.results.rounding import Labels, level, percent
-from webmcp_stats.results.runs import Measured, Runs
+from webmcp_stats.results.runs import Measured, Runs, pooling_tasks
 from webmcp_stats.results.sentences import MOST_FINDINGS, metric_name
 from webmcp_stats.results.shared_fields import constant, signed_percent
 from webmcp_stats.stats.arms import Arms, TaskValues
+from webmcp_stats.stats.contrast import Scope
 from webmcp_stats.stats.corrections import Correction, adjust, fewest_runs
+from webmcp_stats.stats.fixed_tasks import Strata
 from webmcp_stats.stats.noise import Noise
-from webmcp_stats.stats.power import MOST_RUNS, MOST_TASKS, Power, paired_power, rate_power, shift_power
+from webmcp_stats.stats.power import (
+    MOST_RUNS,
+    MOST_TASKS,
+    Power,
+    fixed_task_power,
+    paired_power,
+    rate_power,
+    shift_power,
+)
 from webmcp_stats.stats.ranks import Alternative
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide
 from webmcp_stats.stats.units import Units
@@ -37,7 +47,8 @@ class Variances(NamedTuple):
     """For each cell, the mean of the tasks' differences, and their variance: `between + within / repeats`.
 
     `within` is NaN if the pilot repeats nothing, and `at_one_repeat` is then all that is known. One repeat
-    of a task takes `runs_per_repeat` runs in each arm, one for each of its models.
+    of a task takes `runs_per_repeat` runs in each arm, one for each of its models. `pilot` describes the baseline's
+    repeats, on the scale of the test.
     """
 
     difference: Floats
@@ -46,6 +57,7 @@ class Variances(NamedTuple):
     at_one_repeat: Floats
     has_second_arm: Bools
     runs_per_repeat: Floats
+    pilot: Strata
 
     def at(self, repeats: int) -> Floats:
         return np.where(
@@ -115,7 +127,8 @@ def task_variances(
     within = np.where(count > 0, np.maximum(within, seen_within), within)
     difference = np.where(is_logged, np.log1p(change), change * mean)
     models = baseline.units.mean(own_tasks.strata.astype(float))
-    return Variances(difference, np.fmax(between, seen_between), within, at_one_repeat, count > 0, models)
+    strata = Strata.of(own_tasks, own_tasks.runs.logs(where=is_logged[own_tasks.stratum_labels.cell]))
+    return Variances(difference, np.fmax(between, seen_between), within, at_one_repeat, count > 0, models, strata)
 
 
 def _pairs_of_arms(pilot: Runs, others: Comparisons | None, include: Include) -> Iterator[tuple[Ints, Arms]]:
@@ -138,12 +151,16 @@ COLUMNS = {
     "repeats": Field("Repeats", "Repeats are the runs of each task with each model, in each arm.", names_row=True),
     "power": Field("Power now", "Power is the chance of detecting the change if it is real.", percent),
     "tasks_needed": Field("Tasks needed"),
+    "repeats_needed": Field(
+        "Repeats needed", "The repeats needed are the runs of each task with each model, in each arm."
+    ),
     "runs_needed": Field("Runs needed", "The runs needed are those of each arm, over all its models."),
     "runs_floor": Field("Floor", "With fewer runs per arm than the floor, no outcome is significant."),
     "repeat_share": Field(
         "Removable", "Removable is the share of the variance at one repeat that more repeats can remove.", percent
     ),
-    "power_at_{}": Field("At {}", "At 10 is the power with 10 runs per arm, or with 10 tasks.", percent),
+    "power_at_{}": Field("At {}", "At 10 is the power with 10 runs per arm, 10 tasks or 10 repeats.", percent),
+    **SCOPE,
 }
 
 
@@ -154,6 +171,8 @@ def table(result: pd.DataFrame) -> list[str]:
     shown = sorted(sizes, key=lambda name: int(name.rpartition("_")[2]))
     if len(shown) > _MOST_POWERS_SHOWN:
         shown = ["power_at_10", "power_at_30", "power_at_100"]
+    if has_any(result, "repeats_needed"):
+        return ["tasks", "n_pilot", "power", "repeats_needed", "runs_needed", *shown]
     return ["n_pilot", "power", "runs_needed", "runs_floor", *shown]
 
 
@@ -234,6 +253,7 @@ def plan(
     on: str = "condition",
     by: Names = BY,
     include: Include = "completed",
+    scope: Scope = "similar-tasks",
     alternative: Alternative = "two-sided",
     correction: Correction | None = None,
     alpha: float = 0.05,
@@ -258,13 +278,13 @@ def plan(
         For a cell of several tasks, the arms that show how much tasks differ in their change. By default, all others.
     change : float
         The change to detect, as a fraction: -0.1 is 10% less. For a true/false metric, of its rate.
-    metric, on, by, include, alternative, correction, alpha
-        As they will be in `compare`.
+    metric, on, by, include, scope, alternative, correction, alpha
+        As they will be in `compare`. With scope="these-tasks", the plan gives the repeats needed.
     power : float
         The chance of detection to reach.
     runs : int or list of int, optional
         The runs per arm at which to give the power, by default from 3 to 100. For a cell of several tasks these are
-        numbers of tasks, and the default goes on to 1,000.
+        numbers of tasks, and the default goes on to 1,000. With scope="these-tasks" they are numbers of repeats.
     repeats : int or list of int
         For a cell of several tasks, the runs of each task in each arm. Each gives a row.
     seed : int
@@ -276,6 +296,7 @@ def plan(
         n_pilot, tasks, power (at the pilot's runs, or tasks), runs_needed (per arm) and a power_at_N for each of
         `runs`. A cell of one task has runs_floor, below which nothing can be significant. A cell of several has
         repeats, tasks_needed and repeat_share, the share of the variance at one repeat that more repeats can remove.
+        With scope="these-tasks" it has repeats_needed instead.
 
     Warns
     -----
@@ -304,12 +325,14 @@ def plan(
         raise OptionError(f"plan takes one metric at a time, not {metric!r}.")
     _check_options(change, alternative, correction, alpha, power, seed)
     each_repeats = whole_numbers("repeats", repeats, MOST_RUNS)
-    pilot = _read_pilot(data, baseline, metric, on, by)
+    check_scope(scope)
+    is_fixed = scope == "these-tasks"
+    pilot = _read_pilot(data, baseline, metric, on, pooling_tasks(by) if is_fixed else by)
     measured, cells = pilot.measure(metric, include), pilot.cells
     samples = Samples.from_rows(measured.values[measured.kept], cells.codes[measured.kept], cells.size)
     tasks = pilot.count_distinct(pilot.task, measured.kept)
     pilot.note_mixing(measured.notes, measured.kept & (tasks == 1)[cells.codes])
-    usual_sizes = _TASKS if (tasks > 1).any() else _RUNS
+    usual_sizes = _TASKS if (tasks > 1).any() and not is_fixed else _RUNS
     sizes = whole_numbers("runs", usual_sizes if runs is None else runs, MOST_RUNS)
 
     tests = max(1, int(np.count_nonzero(samples.sizes)))
@@ -317,26 +340,31 @@ def plan(
     cell_alpha = alpha * lone_effect[0] / adjust(lone_effect, correction)[0]
     aim = _Aim(change, power, cell_alpha / (2 if alternative == "two-sided" else 1) * (1 + 1e-9), sizes)
     settings = {"metric": metric, "include": include, "change": change, "correction": correction, "target_power": power}
-    settings |= {"n_pilot": samples.sizes, "tasks": tasks}
+    settings |= {"scope": scope, "n_pilot": samples.sizes, "tasks": tasks}
     can_change = _note_impossible(samples, measured, change)
 
     tables = []
     if (tasks <= 1).any() or not cells.size:
         columns = _plan_runs(samples, measured, can_change & (tasks == 1), aim, seed)
         columns["runs_floor"] = fewest_runs(tests, correction, alpha, alternative)
+        if is_fixed:
+            columns["repeats_needed"] = columns["runs_needed"]
         tables.append(result_table(cells.keys, settings | columns)[tasks <= 1])
     if (tasks > 1).any():
         has_others = treatment is not None or (baseline is not None and take(data, [on])[on].nunique() > 1)
         others = Comparisons.read(data, baseline, treatment, [metric], on, pilot.by, None) if has_others else None
         variances = task_variances(pilot, measured, others, include, change)
-        if (~variances.has_second_arm & (tasks > 1)).any():
-            warn(_ONE_ARM)
-        for each in each_repeats:
-            columns = _plan_tasks(variances, each, tasks, measured, can_change, aim)
-            tables.append(result_table(cells.keys, settings | columns)[tasks > 1])
+        if is_fixed:
+            plans = [_plan_repeats(variances, tasks, measured, can_change, aim)]
+        else:
+            if (~variances.has_second_arm & (tasks > 1)).any():
+                warn(_ONE_ARM)
+            plans = [_plan_tasks(variances, each, tasks, measured, can_change, aim) for each in each_repeats]
+        tables += [result_table(cells.keys, settings | columns)[tasks > 1] for columns in plans]
     result = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
     result["method"] += f", at alpha {cell_alpha:.3g} per cell, averaged over what the pilot leaves unknown"
-    return result.astype(dict.fromkeys(("runs_needed", "runs_floor", "repeats", "tasks_needed"), "Int64"))
+    counts = ("runs_needed", "runs_floor", "repeats", "tasks_needed", "repeats_needed")
+    return result.astype({name: "Int64" for name in counts if name in result})
 
 
 _ONE_ARM = (
@@ -402,6 +430,33 @@ def _plan_tasks(
         "repeat_share": divide(variances.within, variances.within + variances.between),
         **powers,
         "method": "paired t, from the pilot's variances between and within tasks",
+        "notes": notes.column,
+    }
+
+
+def _plan_repeats(variances: Variances, tasks: Ints, measured: Measured, can_change: Bools, aim: _Aim) -> ResultColumns:
+    """The repeats needed for a conclusion about these tasks, to which the variance between tasks does not matter."""
+    pilot, runs_per_repeat = variances.pilot, tasks * variances.runs_per_repeat
+    pilot_repeats = np.nan_to_num(divide(pilot.total(pilot.repeats), pilot.sizes))
+    # Where a few tasks have most of the variance, a repeat adds fewer degrees of freedom than there are tasks.
+    spreads = np.nan_to_num(pilot.variances)
+    informative = np.fmax(divide(pilot.total(spreads) ** 2, pilot.total(spreads**2)), 1)
+    is_planned = can_change & (tasks > 1) & ~np.isnan(variances.within)
+    variance, rate_runs = divide(variances.within, tasks), runs_per_repeat if measured.is_binary else None
+    curve = fixed_task_power(variances.difference, variance, informative, pilot_repeats, aim.tail, rate_runs)
+    powers, needed = aim.powers(curve, np.rint(pilot_repeats).astype(np.intp), is_planned)
+
+    notes = Notes.after(measured.notes.column)
+    notes.add(np.isnan(variances.within), "the pilot has one run of each task, but this plan needs at least two")
+    notes.add(is_planned & np.isnan(needed), f"more than {MOST_RUNS:,} repeats would be needed")
+    notes.add(variances.within == 0, "no variation observed, so this plan is a best case")
+    test = "adjusted Wald test" if measured.is_binary else "Welch's t test"
+    return {
+        "repeats_needed": needed,
+        "runs_needed": np.ceil(needed * runs_per_repeat),
+        **dict.fromkeys(("runs_floor", "repeats", "tasks_needed", "repeat_share"), np.nan),
+        **powers,
+        "method": f"{test}, from the variance of the pilot's repeats",
         "notes": notes.column,
     }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,24 +15,24 @@ from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import Cells, Notes, ResultColumns, describe_kinds, result_table
 from webmcp_stats.results.declaration import Analysis, Field, Finding
 from webmcp_stats.results.disruptions import DISRUPTED, disrupted
-from webmcp_stats.results.estimate_fields import CLUSTER, estimate_format, has_any
+from webmcp_stats.results.estimate_fields import CLUSTER, SCOPE, WEIGHTS, estimate_format, has_any
 from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Names, as_list
 from webmcp_stats.results.metadata import by_of, cell_names, subject, with_interval
-from webmcp_stats.results.option_checks import check_arms, resampling
+from webmcp_stats.results.option_checks import Best, check_arms, check_scope, resampling, usual_best
 from webmcp_stats.results.rounding import Labels, label, level
-from webmcp_stats.results.runs import Measured, Runs, note_few_units, note_zeros
+from webmcp_stats.results.runs import Measured, Runs, check_no_weights, note_few_repeats, note_few_units, note_zeros
 from webmcp_stats.results.sentences import MOST_FINDINGS, metric_name, shared_methods, unit_of
 from webmcp_stats.results.shared_fields import constant
-from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.arms import RunLabels, TaskValues
 from webmcp_stats.stats.bootstrap import Resampling
-from webmcp_stats.stats.contrast import Statistic
+from webmcp_stats.stats.contrast import Scope, Statistic
+from webmcp_stats.stats.fixed_tasks import Strata
 from webmcp_stats.stats.intervals import Interval, median_interval, t_cox_interval, t_interval
 from webmcp_stats.stats.mann_whitney import mann_whitney
 from webmcp_stats.stats.noise import Noise
 from webmcp_stats.stats.permutation import permute_means
-from webmcp_stats.stats.ranking import PairTests, compare_pairs, every_pair, ranks
+from webmcp_stats.stats.ranking import Layers, PairTests, compare_pairs, every_pair, ranks
 from webmcp_stats.stats.rates import TaskRates
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, starts_of_groups
 from webmcp_stats.stats.tasks import Tasks, number_units
@@ -55,6 +55,7 @@ class Standings:
     takes_logs: bool
     statistic: Statistic
     how: Resampling
+    scope: Scope
 
     @cached_property
     def _shared_labels(self) -> RunLabels:
@@ -111,19 +112,26 @@ class Standings:
         tasks, units, confidence = self.tasks, self.tasks.units, self.how.confidence
         level = np.full(len(self.cell), confidence)
         if self.is_binary:
-            rates = TaskRates(tasks.means(), tasks.strata / tasks.over_strata(1 / tasks.runs.sizes), units)
-            return rates.rate, rates.interval(confidence), level
-        runs, values = Tasks.one_each(self._runs), tasks.over_strata(self._scaled_runs.mean())
+            rates = TaskRates(tasks.means(), tasks.trials, units)
+            return rates.rate, self._in_scope(rates.interval(confidence)), level
+        runs, values = Tasks.one_each(self._runs), tasks.over_strata(tasks.stratum_means(self._scaled_runs))
         of_mean = t_cox_interval if self.takes_logs else t_interval
-        interval = of_mean(values, units, confidence)
+        interval = self._in_scope(of_mean(values, units, confidence), is_relative=self.takes_logs)
         interval = interval.replaced(~self.is_pooled, of_mean(runs.runs.values, runs.independent, confidence))
-        estimate, of_logs = units.mean(values), t_interval(values, units, confidence)
+        estimate, of_logs = units.mean(values), self._in_scope(t_interval(values, units, confidence))
         of_medians, median_level = median_interval(self._runs, runs, confidence)
         is_logged, is_median = self._is_logged, self.estimated == "median"
         with np.errstate(over="ignore"):
             interval = interval.replaced(is_logged, (np.exp(of_logs.low), np.exp(of_logs.high)))
             estimate = np.select([is_logged, is_median], [np.exp(estimate), self._runs.median()], estimate)
         return estimate, interval.replaced(is_median, of_medians), np.where(is_median, median_level, level)
+
+    def _in_scope(self, over_tasks: Interval, is_relative: bool = False) -> Interval:
+        """If the tasks are fixed, replace an interval over tasks by the one that comes from their repeats."""
+        if self.scope == "similar-tasks":
+            return over_tasks
+        strata = Strata.of(self.tasks, self._scaled_runs)
+        return over_tasks.replaced(self.is_pooled, strata.interval(self.how.confidence, self.is_binary, is_relative))
 
     def test_pairs(self, entries: Ints) -> PairTests:
         """Test every pair of these entries, which are all those of one cell that have runs."""
@@ -148,11 +156,18 @@ class Standings:
     @cached_property
     def _values_to_test(self) -> list[tuple[Floats, RunLabels]]:
         """The values on the scale of their tests, with their labels: first of the tasks, and then of the strata."""
-        of_strata = self._scaled_runs if self._strata is self.tasks else self._on_test_scale(self._strata)
         return [
-            (self.tasks.over_strata(self._scaled_runs.mean()), self.tasks.labels),
-            (of_strata.mean(), self._strata.stratum_labels),
+            (self.tasks.over_strata(self.tasks.stratum_means(self._scaled_runs)), self.tasks.labels),
+            (self._strata.stratum_means(self._scaled_strata), self._strata.stratum_labels),
         ]
+
+    @cached_property
+    def _scaled_strata(self) -> Samples:
+        return self._scaled_runs if self._strata is self.tasks else self._on_test_scale(self._strata)
+
+    @cached_property
+    def _repeats(self) -> Strata:
+        return Strata.of(self._strata, self._scaled_strata)
 
     def _test_tasks(self, entries: Ints) -> PairTests:
         def of_these_entries(values: Floats, labels: RunLabels) -> tuple[Floats, RunLabels]:
@@ -161,14 +176,27 @@ class Standings:
 
         (task_values, tasks), (stratum_values, strata) = (of_these_entries(*each) for each in self._values_to_test)
         names, first_rows, task = np.unique(tasks.task, return_index=True, return_inverse=True)
-        by_task, by_stratum = np.full((len(entries), len(names)), np.nan), None
+        by_task = np.full((len(entries), len(names)), np.nan)
         by_task[tasks.cell, task] = task_values
         # Where no arm has two strata, pairing on them would change nothing.
-        if len(starts_of_groups(strata.cell, strata.stratum)) > len(entries):
-            stratum = np.unique(strata.stratum, return_inverse=True)[1]
-            by_stratum = np.full((*by_task.shape, stratum.max() + 1), np.nan)
-            by_stratum[strata.cell, np.searchsorted(names, strata.task), stratum] = stratum_values
-        return compare_pairs(by_task, by_stratum, tasks.unit[first_rows], self._noise.take(entries), self.is_binary)
+        has_strata = len(starts_of_groups(strata.cell, strata.stratum)) > len(entries)
+        stratum = np.unique(strata.stratum, return_inverse=True)[1] if has_strata else np.zeros_like(strata.stratum)
+
+        def layered(of_strata: Floats) -> Floats:
+            layer = np.full((*by_task.shape, stratum.max() + 1), np.nan)
+            layer[strata.cell, np.searchsorted(names, strata.task), stratum] = of_strata
+            return layer
+
+        weights, variances, repeats = None if strata.weight is None else layered(strata.weight), None, None
+        if self.scope == "these-tasks":
+            variances, repeats = (
+                layered(of_these_entries(each, self._strata.stratum_labels)[0])
+                for each in (self._repeats.variances, self._repeats.repeats)
+            )
+        needs_layers = weights is not None or variances is not None
+        layers = Layers(layered(stratum_values), weights, variances, repeats) if needs_layers else None
+        by_stratum, noise = layered(stratum_values) if has_strata else None, self._noise.take(entries)
+        return compare_pairs(by_task, by_stratum, tasks.unit[first_rows], noise, self.is_binary, layers)
 
     def _test_runs(self, entries: Ints) -> PairTests:
         first, second = (entries[side] for side in every_pair(len(entries)))
@@ -272,10 +300,9 @@ COLUMNS = {
     "rank_best": Field("At best", _RANGE),
     "rank_worst": Field("At worst", _RANGE),
     **CLUSTER,
+    **SCOPE,
+    **WEIGHTS,
 }
-
-
-Best = Literal["high", "low"]
 
 MOST_ARMS = 1000
 _PERMUTATIONS = 100_000  # Holm's first step over many pairs needs a small p
@@ -292,6 +319,8 @@ def rank(
     include: Include = "completed",
     statistic: Statistic = "typical",
     cluster: str | None = None,
+    scope: Scope = "similar-tasks",
+    weights: str | None = None,
     confidence: float = 0.95,
 ) -> pd.DataFrame:
     """Each arm's estimate and rank, with the best and the worst rank that the data allows.
@@ -311,7 +340,7 @@ def rank(
         Gives a separate ranking for each value of these columns.
     best : {"high", "low"}, optional
         Which end is first. It is high for `passed` and `score` and low for spending; other metrics need it.
-    include, cluster
+    include, cluster, scope, weights
         As in `compare`.
     statistic : {"typical", "mean"}
         "typical" is the geometric mean over tasks, and in one task the median. For `score`, and with negative
@@ -347,17 +376,21 @@ def rank(
     if not isinstance(metric, str):
         raise OptionError(f"rank takes one metric at a time, not {metric!r}.")
     check_choice("statistic", statistic, get_args(Statistic))
+    check_scope(scope, cluster)
     how = resampling(confidence, _PERMUTATIONS, seed=0)
-    by_cell = Runs.read(data, as_list(by), [metric], on, cluster=cluster)
+    by_cell = Runs.read(data, as_list(by), [metric], on, cluster=cluster, weights=weights)
     check_arms(len(by_cell.arm_names), MOST_ARMS, on)
     runs, cell = _each_arm_apart(by_cell, on)
     measured = runs.measure(metric, include)
     best = _best_end(metric, best)
-    standings = _standings(by_cell, runs, cell, measured, statistic, how)
+    standings = _standings(by_cell, runs, cell, measured, statistic, how, scope)
     estimate, interval, interval_level = standings.estimates
 
     def method(statistic: str, is_pooled: bool) -> str:
         unit = f"paired t with the {cluster or 'task'} as the unit"
+        if scope == "these-tasks":
+            name = "the adjusted Wald test" if statistic == "rate" else "Welch's t test"
+            unit = f"{name}, with the variance of each task's repeats"
         test = unit if is_pooled else {"rate": "Fisher's exact test", "mean": "a permutation test"}.get(statistic)
         return f"every pair of arms by {test or 'the exact Mann-Whitney test'}, with Holm's correction"
 
@@ -365,6 +398,8 @@ def rank(
         "metric": metric,
         "include": include,
         "clustered_by": cluster or np.nan,
+        "scope": scope,
+        **({} if weights is None else {"weighted_by": weights}),
         "best": best,
         "n": runs.cells.tally(measured.kept),
         "n_excluded": runs.cells.tally(~measured.kept),
@@ -381,21 +416,21 @@ def rank(
     }
     if statistic == "typical" and measured.takes_logs:
         note_zeros(measured.notes, standings.estimated, standings.values, standings.labels.cell)
-    note_few_units(measured.notes, standings.tasks.units.counts, cluster)
+    if scope == "similar-tasks":
+        note_few_units(measured.notes, standings.tasks.units.counts, cluster)
+    else:
+        note_few_repeats(measured.notes, standings.is_pooled & np.isnan(interval.low) & ~np.isnan(estimate))
     order = np.lexsort((-estimate if best == "high" else estimate, columns["rank"], cell))
     table = result_table(runs.cells.keys, columns | {"notes": measured.notes.column}).take(order)
     return table.astype(dict.fromkeys(("rank", "rank_best", "rank_worst"), "Int64")).reset_index(drop=True)
 
 
 def _best_end(metric: str, best: Best | None) -> Best:
-    if best is not None:
-        check_choice("best", best, get_args(Best))
-        return best
-    if metric in ("passed", "score"):
-        return "high"
-    if metric not in TABLES["runs"]:
+    best = usual_best(metric) if best is None else best
+    if best is None:
         raise OptionError(f"Say whether more or less of {metric!r} is better, with best='high' or best='low'.")
-    return "low"
+    check_choice("best", best, get_args(Best))
+    return best
 
 
 def _each_arm_apart(runs: Runs, on: str) -> tuple[Runs, Ints]:
@@ -408,7 +443,7 @@ def _each_arm_apart(runs: Runs, on: str) -> tuple[Runs, Ints]:
 
 
 def _standings(
-    by_cell: Runs, runs: Runs, cell: Ints, measured: Measured, statistic: Statistic, how: Resampling
+    by_cell: Runs, runs: Runs, cell: Ints, measured: Measured, statistic: Statistic, how: Resampling, scope: Scope
 ) -> Standings:
     """In a cell of one task whose arms share several models, the models stand in for the tasks, as in `overall`."""
     kept, labels = measured.kept, runs.labels
@@ -421,6 +456,9 @@ def _standings(
         labels = labels._replace(task=task, unit=unit)
         measured.notes.add(by_stratum, f"there is one task, so each {' and '.join(runs.mixed)} counts as a task")
     is_pooled = has_tasks | by_stratum
+    if (weights := runs.weights(kept, labels.stratum)) is not None:
+        labels, is_one_task = labels._replace(weight=weights), kept & ~is_pooled[labels.cell]
+        check_no_weights(runs, weights[is_one_task], labels.cell[is_one_task])
     return Standings(
         measured.values[kept],
         labels.only(kept),
@@ -430,6 +468,7 @@ def _standings(
         measured.takes_logs,
         statistic,
         how,
+        scope,
     )
 
 

@@ -76,6 +76,7 @@ def power(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         outcome = wrap(_outcome(result.iloc[rows], powers[rows]), (page.width - AXIS_ROOM) / columns - 0.25, 1)
         panel.text(1, 0.99, outcome, transform=panel.transAxes, ha="right", va="top", size=SMALL_TEXT)
     unit = "Tasks" if has_tasks.all() else "Runs per arm, or tasks" if has_tasks.any() else "Runs per arm"
+    unit = "Repeats of each task" if constant(result, "scope") == "these-tasks" else unit
     label_grid(panels, columns, wrap(unit + suffix, (page.width - AXIS_ROOM) / columns - 0.1, size=8), "Power")
     legend: Legend = [(Line2D([], [], **style), name) for style, name in zip(styles.values(), names, strict=True)]
     return page.finish(_caption(result, has_tasks, page.labels), result, cells.cell, legend)
@@ -83,14 +84,16 @@ def power(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
 
 def _outcome(rows: pd.DataFrame, powers: NDArray[np.float64]) -> str:
     has_tasks = bool(finite(numbers(rows, "repeats")).size)
-    needed = numbers(rows, "tasks_needed" if has_tasks else "runs_needed")
+    unit = "tasks" if has_tasks else "repeats" if constant(rows, "scope") == "these-tasks" else "runs"
+    needed = numbers(rows, f"{unit}_needed")
     if np.isnan(needed).all():
         return "no plan" if np.isnan(powers).all() else "out of reach"
-    return f"needs {' / '.join(map(quantity, needed))} {'tasks' if has_tasks else 'runs'}"
+    return f"needs {' / '.join(map(quantity, needed))} {unit}"
 
 
 def _caption(result: pd.DataFrame, has_tasks: NDArray[np.bool_], labels: Labels) -> str:
     change, correction, target = (constant(result, name) for name in ("change", "correction", "target_power"))
+    has_floor = bool(finite(numbers(result, "runs_floor")).size)
     return (
         f"{subject(result, labels)}: statistical power to detect a change"
         + (f" of {signed_percent(change)}" if change else "")
@@ -98,5 +101,5 @@ def _caption(result: pd.DataFrame, has_tasks: NDArray[np.bool_], labels: Labels)
         + f". The dotted line marks {level(target) if target else 'the target'} power,"
         + " and each panel states the sample size needed to reach it."
         + (" The number of tasks needed is listed for each number of repeats." if has_tasks.any() else "")
-        + ("" if has_tasks.all() else " Samples in the shaded range are too small for a significant result.")
+        + (" Samples in the shaded range are too small for a significant result." if has_floor else "")
     )

@@ -120,6 +120,7 @@ def _task_values(result: pd.DataFrame, data: Data | None) -> pd.DataFrame:
     for rows, by in calls_of(result, ("on", "include", "tasks")):
         call = rows.iloc[0]
         options = {name: call[name] for name in ("metric", "on", "include", "statistic")}
+        options |= {"weights": constant(rows, "weighted_by"), "look": constant(rows, "look")}
         found = task_values(
             data, call["baseline"], call["treatment"], by=by, cluster=constant(rows, "clustered_by"), **options
         )

@@ -118,6 +118,14 @@ class TaskValues(NamedTuple):
         return np.round(self.runs.total(self.run_weights) ** 2 / self.runs.total(self.run_weights**2), 9)
 
     @property
+    def trials(self) -> Floats:
+        """The number of equally weighted runs that would give each task's value the same precision."""
+        weight = self.stratum_labels.weight
+        if weight is None:
+            return self.strata / self.over_strata(1 / self.runs.sizes)
+        return segment_sums(weight, self.strata) / self.over_strata(weight / self.repeats)
+
+    @property
     def shares_of_cell(self) -> Floats:
         """Each stratum's weight in its cell's mean."""
         cell, weight = self.stratum_labels.cell, self.stratum_labels.weight

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from webmcp_stats.stats.fixed_tasks import FEWEST_REPEATS
 from webmcp_stats.stats.mann_whitney import rank_sum_null
 from webmcp_stats.stats.ranks import every_tail
 from webmcp_stats.stats.samples import Floats, Ints, same_size
@@ -161,6 +162,37 @@ def paired_power(
         )
 
     return Power.joined(np.where(np.isnan(variance), np.nan, 0)[:, None], large, MOST_TASKS)
+
+
+def fixed_task_power(
+    difference: Floats,
+    variance: Floats,
+    freedom_per_repeat: Floats,
+    pilot_repeats: Floats,
+    tail: float,
+    rate_runs: Floats | None,
+) -> Power:
+    """The power for a fixed suite of tasks, by repeats. `variance` is that of the mean difference with one repeat.
+
+    Each repeat after the first adds `freedom_per_repeat` degrees of freedom. For a rate, `rate_runs` is the number of
+    runs in one repeat of an arm, since the test's adjustment depends on it.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    pilot_freedom = np.fmax(_WORTH_OF_A_RUN * freedom_per_repeat * (pilot_repeats - 1), 1)
+    sds = np.sqrt(np.maximum(variance, 1e-30))[:, None] / _sd_ratios(pilot_freedom)
+
+    def large(repeats: Ints) -> Floats:
+        count, size = repeats[:, None], np.abs(difference)[:, None]
+        errors = sds / np.sqrt(count)
+        if rate_runs is not None:
+            runs = rate_runs[:, None] * count
+            return _mean_power((size * runs / (runs + 2) + ndtri(tail) * np.sqrt(errors**2 + 3 / runs**2)) / errors)
+        freedom = freedom_per_repeat[:, None] * (count - 1)
+        critical = -stdtrit(freedom, tail)
+        return _mean_power((size / errors - critical) / np.sqrt(1 + critical**2 / (2 * freedom)))
+
+    return Power.joined(np.zeros((len(variance), FEWEST_REPEATS - 1)), large, MOST_RUNS)
 
 
 def _sd_ratios(freedom: Floats | Ints) -> Floats:

@@ -23,13 +23,15 @@ def task_values(
     include: Include,
     statistic: str,
     cluster: str | None = None,
+    weights: str | None = None,
+    look: int | None = None,
 ) -> pd.DataFrame:
     """A row for each task that both arms of a cell ran.
 
     Its columns are the `by` columns, those that name the task, and `value_baseline` and `value_treatment`, in the
     metric's units. `statistic` is the one that the comparison's row names.
     """
-    runs = Runs.read(data, by, [metric], on, (baseline, treatment), cluster)
+    runs = Runs.read(data, by, [metric], on, (baseline, treatment), cluster, weights).up_to(int(look or 0))
     selected = select_arms(runs, metric, include)
     is_compared = selected.arms.is_shared(np.zeros_like(selected.arms.labels.cell))
     rows = np.flatnonzero(selected.kept)[is_compared]
