@@ -12,6 +12,7 @@ import click
 from webmcp_stats import __version__
 from webmcp_stats.cli import browser, ingest, paper, trace
 from webmcp_stats.cli.analysis_commands import analysis_command
+from webmcp_stats.cli.decide import decide_command
 from webmcp_stats.cli.options import BAD_INPUT
 from webmcp_stats.errors import Error
 from webmcp_stats.registry import analysis_names, analysis_summary, is_analysis
@@ -28,13 +29,15 @@ def _show_warning(shown: set[str], message: object, *_: object, **__: object) ->
 
 
 class _Commands(click.Group):
-    """The commands. That of an analysis is made only when it is asked for, as it imports the analysis."""
+    """The commands. An analysis's command is made only on request, because making it imports the analysis."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*self.commands, *(name.replace("_", "-") for name in analysis_names())]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = cmd_name.replace("-", "_")
+        if name == "decide":
+            return decide_command()
         return (
             analysis_command(name)
             if cmd_name not in self.commands and is_analysis(name)
@@ -67,7 +70,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Exact statistics, token audits and self-checking papers for AI agent runs.
 
-    Exits 0 when all is well, 1 when a budget or a claim fails, and 2 on bad input.
+    Exits 0 when all is well, 1 when a budget or a claim fails or a change is rejected, 2 on bad input, and 3 when
+    `decide` is undecided.
     """
 
 

@@ -107,7 +107,7 @@ def analysis_command(name: str) -> click.Command:
         result = function(data, **{option: value for option, value in options.items() if value is not None})
         show(result, output_format)
         if figure is not None:
-            _save_figure(analysis.figures[0], result, data, figure)
+            save_figure(analysis.figures[0], result, data, figure)
         if analysis.failure and (cause := analysis.failure(result)):
             click.echo(f"Failed: {cause}.", err=True)
             raise SystemExit(CHECK_FAILED)
@@ -119,11 +119,15 @@ def analysis_command(name: str) -> click.Command:
     source, *shared_flags = command.params
     command.params = [source, *parameters_of(function), *shared_flags]
     if analysis.figures:
-        command.params.append(click.Option(["--figure"], metavar="FILE", help="Also draw it, as PDF, SVG or PNG."))
+        command.params.append(figure_option())
     return command
 
 
-def _save_figure(plot_name: str, result: "pd.DataFrame", data: "ws.Dataset", path: str) -> None:
+def figure_option() -> click.Option:
+    return click.Option(["--figure"], metavar="FILE", help="Also draw the result, as PDF, SVG or PNG.")
+
+
+def save_figure(plot_name: str, result: "pd.DataFrame", data: "ws.Dataset", path: str) -> None:
     if not path.lower().endswith((".pdf", ".svg", ".png")):
         raise click.BadParameter(f"{path!r} should end in .pdf, .svg or .png.", param_hint="--figure")
     from webmcp_stats.plot._drawing.chart import offscreen

@@ -1,6 +1,6 @@
 """The main figure of a comparison: each cell's runs, its change with a confidence interval, and its p-value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Unpack
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from webmcp_stats.plot._drawing.bars import known
 from webmcp_stats.plot._drawing.canvas import Legend, Page
+from webmcp_stats.plot._drawing.change_axis import fit_change_axis, percent_tick
 from webmcp_stats.plot._drawing.chart import Drawing
 from webmcp_stats.plot._drawing.dots import RUNS_CAPTION, draw_runs, failed_legend
 from webmcp_stats.plot._drawing.label_fitting import wrap
@@ -35,23 +36,19 @@ from webmcp_stats.plot._drawing.scales import (
     draw_intervals,
     finite,
     fit_axis,
-    linear_ticks,
     scale_for,
-    set_ticks,
 )
 from webmcp_stats.plot._drawing.single_runs import runs_behind, with_runs
 from webmcp_stats.plot._drawing.style import ESTIMATE_TICK, GREY, INK, Style
 from webmcp_stats.results.estimate_fields import change_column, changes_from_zero
 from webmcp_stats.results.inputs import Data, numbers
 from webmcp_stats.results.metadata import at_alpha, cell_names, key_columns, kind_of, subject
-from webmcp_stats.results.rounding import Labels, heading, label, level, p_value, points, quantity, tick_label
+from webmcp_stats.results.rounding import Labels, heading, label, level, p_value, points, quantity
 from webmcp_stats.results.shared_fields import CORRECTIONS, constant, signed_percent
 
 _ARMS = ("baseline", "treatment")
 _ARM_OFFSET = 0.245
 _MARGIN_COLOR = "#cfcfcf"
-# Round percentage changes for the ticks of a log-ratio axis, in order of preference.
-_RATIO_TICKS = (0, -0.5, 1, -0.9, 9, -0.99, 99, -0.999, 999, -0.75, 4, -0.25, 0.5, -0.4, 0.25, -0.1, 0.1, -0.05, 0.05)
 _SHORT_CORRECTIONS = {"bh": "BH", "by": "BY", "discrete-holm": "Discrete\nHolm"}
 
 
@@ -206,44 +203,21 @@ def _draw_changes(rows: Rows, result: pd.DataFrame, reference: Mapping[str, floa
     for number, (name, relative) in enumerate(reference.items()):
         style: Style = {"color": GREY, "linestyle": (":", "--", "-.")[number % 3], "linewidth": 0.9}
         panel.vlines(marked[number], rows.y - 0.5, rows.y + 0.5, **style)
-        legend.append((Line2D([], [], **style), f"{name} {_percent_tick(relative)}"))
+        legend.append((Line2D([], [], **style), f"{name} {percent_tick(relative)}"))
     return legend
 
 
 def _scale_changes(rows: Rows, result: pd.DataFrame, shown: NDArray[np.float64], scale: Scale) -> None:
-    """On a log scale of the ratio, a halving looks as large as a doubling."""
     panel, is_rate = rows.panels[-1], rate_rows(result)
     scales = {scale_for(metric, scale, bool(is_rate.any())) for metric in result["metric"]}
     is_log = "linear" not in scales and shown.min() > -1 and (scale == "log" or np.ptp(np.log1p(shown)) > 0.5)
-    if is_log:
-        panel.set_xscale("function", functions=(_log_ratio, np.expm1))
-    ends = (_log_ratio if is_log else np.asarray)(np.array([shown.min(), shown.max()]))
-    limits = ends + np.array([-0.12, 0.12]) * (np.ptp(ends) or 0.1)
-    panel.set_xlim(*(np.expm1(limits) if is_log else limits))
-    write = _points_tick if is_rate.all() else _percent_tick
-    set_ticks(panel.xaxis, _ratio_ticks if is_log else linear_ticks, write)
+    fit_change_axis(panel, shown, is_log, in_points=bool(is_rate.all()))
 
     statistic = constant(result, "statistic")
     what = "Change (rates in points)" if is_rate.any() else f"Change in {statistic}" if statistic else "Change"
     what = "Change in rate, points" if is_rate.all() else what
     interval = interval_name(interval_levels(result, change_column(result))).replace(" ", "\N{NO-BREAK SPACE}")
     panel.set_xlabel(wrap(f"{what}, {interval}{', log scale' if is_log else ''}", rows.panel_width, size=8))
-
-
-def _log_ratio(change: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.log1p(np.maximum(change, -1 + 1e-12))
-
-
-def _ratio_ticks(_low: float, _high: float) -> list[Sequence[float]]:
-    return [_RATIO_TICKS]
-
-
-def _percent_tick(change: float) -> str:
-    return f"{_points_tick(change)}%" if change else "0"
-
-
-def _points_tick(change: float) -> str:
-    return ("+" if change > 0 else "") + tick_label(100 * change)
 
 
 def _caption(result: pd.DataFrame, shows_runs: bool, labels: Labels) -> str:

@@ -5,15 +5,16 @@ import inspect
 import pandas as pd
 
 from webmcp_stats.analyses.comparisons.compare import compare
+from webmcp_stats.analyses.comparisons.decide import decide
 from webmcp_stats.analyses.comparisons.overall import overall
 from webmcp_stats.results.metadata import by_of
 from webmcp_stats.study.spec import Call, Spec, TableKeys
 
 
 def primary_table(spec: Spec) -> str | None:
-    """The study's `primary`. Without one, it is the first comparison, or else the first table."""
-    comparisons = [name for name, call in spec.tables.items() if call.function is compare]
-    return spec.primary or next(iter([*comparisons, *spec.tables]), None)
+    """The study's `primary`. Without one, it is the first decision, the first comparison or the first table."""
+    preferred = [name for kind in (decide, compare) for name, call in spec.tables.items() if call.function is kind]
+    return spec.primary or next(iter([*preferred, *spec.tables]), None)
 
 
 def overall_table(spec: Spec, primary: str, result: pd.DataFrame) -> tuple[str, Call[TableKeys]] | None:
