@@ -137,12 +137,20 @@ def test_a_date_gives_a_slope_per_year_and_splits_no_cell_by_model(spell):
     assert "not other models" not in ws.trend(runs, "released", cluster="model")["notes"].item()
 
 
+def test_models_are_pooled_although_one_of_them_has_two_release_dates():
+    runs = pd.concat([made_up(seed=seed).assign(model="abcc"[seed], released=f"202{seed}-01-01") for seed in range(4)])
+    assert "pools 3 models" in ws.trend(runs, "released")["notes"].item()
+    assert "same tasks" not in ws.trend(runs, "released")["notes"].item()
+    assert "same tasks" in ws.trend(runs.query("model != 'a' or task > 9"), "released")["notes"].item()
+    assert ws.trend(runs, "minutes")["model"].tolist() == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize(
     ("change", "note"),
     [
         ({"passed": False}, "no run passed"),
         ({"passed": True}, "every run passed"),
-        ({"minutes": 3}, "every run has the same minutes"),
+        ({"minutes": 3}, "every run has the same value of minutes"),
         ({"passed": lambda runs: runs["minutes"] < 20}, "separates the two outcomes"),
         ({"minutes": np.nan}, "excluded (minutes unknown)"),
     ],

@@ -23,6 +23,7 @@ from webmcp_stats.results.runs import Measured, Runs, note_few_units, note_zeros
 from webmcp_stats.results.sentences import MOST_NAMED, metric_name, shared_methods
 from webmcp_stats.results.shared_fields import constant, signed_percent
 from webmcp_stats.results.telling_keys import short_row_names
+from webmcp_stats.stats.arms import combined
 from webmcp_stats.stats.regression import Line, Points, Trends, fit_line
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
@@ -65,8 +66,8 @@ def trend(
     log : bool
         Fit against the logarithm of x, so that the slope is per doubling of x.
     by : str or list of str
-        The columns that make a cell. The default leaves out the condition or the model if each has a single x, as
-        each model has one release date.
+        The columns that make a cell. The default leaves out the condition or the model if most of its values have
+        a single x, as each model has one release date.
     weights : str, optional
         A numeric column weighs the runs. A text column gives each of its groups the same weight.
     include : {"completed", "passed", "all"}
@@ -134,7 +135,7 @@ def trend(
 
     _note_fits(notes, cells, columns, obstacles, np.array([line.units for line in lines], np.intp))
     describe = partial(_describe_method, cluster, weights)
-    columns["method"] = describe_kinds(describe, cells.statistic, tasks > 1)
+    columns["method"] = describe_kinds(describe, cells.statistic, tasks != 1)
     return result_table(runs.cells.keys, columns | {"notes": notes.column})
 
 
@@ -196,11 +197,14 @@ class TrendCells(NamedTuple):
 
 
 def _without_determinants(by: Default, data: Data, x: str) -> Default:
-    """Drop the columns whose values each have a single x, since no cell of such a column could be fitted."""
+    """Drop a column if most of its values have a single x, since the cells of those values could not be fitted."""
     frame = take(data, [*by, x]).dropna(subset=x)
-    varying = [name for name in by if name in frame and frame[name].nunique() > 1]
-    determinants = [name for name in varying if cell_codes(frame, [name, x]).max() == cell_codes(frame, [name]).max()]
-    return Default(name for name in by if name not in determinants)
+
+    def determines_x(name: str) -> bool:
+        values_of_x = np.bincount(number_units(cell_codes(frame, [name]), cell_codes(frame, [x]))[1])
+        return len(values_of_x) > 1 and bool(np.mean(values_of_x == 1) > 0.5)
+
+    return Default(name for name in by if name in frame and not determines_x(name))
 
 
 def _read_x(frame: pd.DataFrame, x: str, log: bool) -> tuple[Floats, str]:
@@ -250,7 +254,7 @@ def _note_fits(notes: Notes, cells: TrendCells, columns: ResultColumns, obstacle
     outcome = "passed" if metric == "passed" else f"has {metric} true"
     reasons = {
         "no runs": "no run has the values that are needed",
-        "one x": f"every run has the same {x}",
+        "one x": f"every run has the same value of {x}",
         "never": f"no run {outcome}",
         "always": f"every run {outcome}",
         "separated": f"one value of {x} separates the two outcomes perfectly, so the slope is infinite",
@@ -269,11 +273,18 @@ def _note_fits(notes: Notes, cells: TrendCells, columns: ResultColumns, obstacle
     if cells.measured.takes_logs:
         capped = runs.cells.tally(runs.is_limited & cells.kept)
         notes.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')}, which hides some spending", capped)
-    if runs.cluster not in runs.mixed:
-        for name, codes in runs.mixed.items():
-            distinct = runs.count_distinct(codes, cells.kept)
-            text = "the fit pools {0} {1}s, and its interval describes those {1}s on other tasks, not other {1}s"
-            notes.add_each(distinct > 1, lambda n, name=name, text=text: text.format(n, name), distinct)
+    for name in runs.mixed if runs.cluster not in runs.mixed else ():
+        _note_pooling(notes, cells, name, columns["tasks"])
+
+
+def _note_pooling(notes: Notes, cells: TrendCells, name: str, tasks: Ints) -> None:
+    """Say which cells pool several conditions or models, and whether those ran the same tasks."""
+    runs, codes = cells.runs, cells.runs.mixed[name]
+    pooled = runs.count_distinct(codes, cells.kept)
+    text = f"the fit pools {{}} {name}s, and its interval describes those {name}s on other tasks, not other {name}s"
+    notes.add_each(pooled > 1, text.format, pooled)
+    is_incomplete = runs.count_distinct(combined(runs.task, codes), cells.kept) < pooled * tasks
+    notes.add(is_incomplete, f"the {name}s did not all run the same tasks, which can bias the trend")
 
 
 def _describe_method(cluster: str | None, weights: str | None, statistic: str, is_pooled: bool) -> str:
@@ -331,7 +342,9 @@ def _each_or_range(rows: pd.DataFrame, column: str) -> str:
 def _describe_slopes(rows: pd.DataFrame, labels: Labels) -> Finding:
     first = rows.iloc[0]
     x, metric = metric_name(first["x"], labels), metric_name(first["metric"], labels)
-    step = {"linear": f"increase of 1 in {x}", "log": f"doubling of {x}", "date": f"year of {x}"}[first["x_scale"]]
+    step = {"linear": f"increase of 1 in {x}", "log": f"doubling of {x}", "date": f"additional year in {x}"}[
+        first["x_scale"]
+    ]
     if first["statistic"] == "rate":
         metric = "the odds of passing" if first["metric"] == "passed" else f"the odds of {metric}"
     column = "slope" if first["statistic"] == "mean" else "change"

@@ -157,12 +157,13 @@ def _fit_x(panel: Axes, values: NDArray[np.float64], x_scale: str) -> str:
     if x_scale == "date" and len(values):
         margin = 0.04 * np.ptp(values) + 0.003  # about a day
         low, high = panel.set_xlim(values.min() - margin, values.max() + margin)
-        period, pattern = (
-            ("YS", "2025") if high - low > 4 else ("MS", "2025-03") if high - low > 0.3 else ("D", "2025-03-14")
-        )
-        ticks = decimal_years(pd.Series(pd.date_range(date_of(low), date_of(high), freq=period, tz="UTC")))
-        tick_sets = [ticks[::stride].tolist() for stride in (1, 2, 3, 6, 12, 24, 48)]
-        set_ticks(panel.xaxis, lambda *_: tick_sets, lambda year: date_of(year)[: len(pattern)])
+        is_daily = high - low < 0.3
+        dates = pd.Series(pd.date_range(date_of(low), date_of(high), freq="D" if is_daily else "MS", tz="UTC"))
+        count = np.arange(len(dates)) if is_daily else (12 * dates.dt.year + dates.dt.month - 1).to_numpy()
+        strides = (1, 2, 7, 14, 28, 56) if is_daily else (1, 2, 3, 6, 12, 24, 60, 120, 600)
+        tick_sets = [decimal_years(dates)[count % stride == 0].tolist() for stride in strides]
+        length = len("2025-03-14" if is_daily else "2025-03")
+        set_ticks(panel.xaxis, lambda *_: tick_sets, lambda year: date_of(year)[:length])
     return suffix
 
 
