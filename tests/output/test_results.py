@@ -77,9 +77,9 @@ def test_stacked_results_keep_their_own_labels_and_say_that_they_were_corrected_
     stacked = ws.table(pd.concat([first, second]))
     shown = {column.name: {cell.value for cell in column.cells} for column in stacked.layout.columns}
     assert (shown["treatment"], shown["margin"]) == ({"delta", "delta-rerun"}, {"4%", "10%"})
-    assert "delta" not in stacked.caption and "corrected apart, in 2 separate families" in stacked.to_text()
-    assert "corrected apart" not in text(pd.concat([first.head(3), first.tail(6)]))
-    assert "The correction is over 9 tests" in text(first.head(3))
+    assert "delta" not in stacked.caption and "in 2 separate families" in stacked.to_text()
+    assert "separate families" not in text(pd.concat([first.head(3), first.tail(6)]))
+    assert "The correction covers 9 tests" in text(first.head(3))
 
 
 def test_the_keys_of_a_stack_and_added_labels_name_its_rows(results):
@@ -105,7 +105,7 @@ def test_each_note_is_printed_once_and_as_it_was_written():
     notes = ["HTTP 429 errors", "HTTP 503 errors", "HTTP 429 errors; gpt-4 is odd", "gpt-5 is odd"]
     table = ws.table(pd.DataFrame({"x": range(4), "notes": notes})).layout
     assert [note.text for note in table.footnotes] == [
-        "HTTP 429 errors.",
+        "In each marked row: HTTP 429 errors.",
         "HTTP 503 errors.",
         "gpt-4 is odd.",
         "gpt-5 is odd.",

@@ -45,8 +45,8 @@ _INTERVALS = {
     "wilson": "Wilson's interval",
 }
 _MEDIAN_METHODS = {
-    "order-statistics": "Medians were given Hettmansperger and Sheather's interval, or the range of very few runs.",
-    "woodruff": "Medians over several tasks were given Woodruff's interval.",
+    "order-statistics": "Medians have Hettmansperger and Sheather's interval, or with very few runs, the range.",
+    "woodruff": "Medians over several tasks have Woodruff's interval.",
 }
 _SMALL_SAMPLE = 30
 
@@ -216,20 +216,20 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         what = name if metric == "passed" else f"rate of {name}" if is_rate else f"median {name} per run"
         ends = [int(values.argmin()), int(values.argmax())]
         amounts = [percent(values[end]) if is_rate else amount(values[end], metric) for end in ends]
-        extent = f"ranged from {amounts[0]} in {names[ends[0]]} to {amounts[1]} in {names[ends[1]]}"
+        extent = f"ranged from {amounts[0]} for {names[ends[0]]} to {amounts[1]} for {names[ends[1]]}"
         if ends[0] == ends[1]:
-            extent = f"was {amounts[0]} in {names[0] if len(rows) == 1 else 'every row'}"
-        yield Finding(f"The {what} {extent}.", rows.index[ends].unique().tolist())
+            extent = f"was {amounts[0]} for {names[0] if len(rows) == 1 else 'every row that has a value'}"
+        yield Finding(f"The {what} {extent}.", rows.index[ends].unique().tolist(), ["mean" if is_rate else "median"])
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
     numeric = result[result["statistic"] != "rate"]
     for kind in distinct(numeric, "median_method"):
-        yield _MEDIAN_METHODS.get(kind, f"Medians were given {_INTERVALS[kind]}.")
+        yield _MEDIAN_METHODS.get(kind, f"Medians have {_INTERVALS[kind]}.")
     if (numeric["tasks"] > 1).any():
         yield "Intervals over several tasks treated the tasks as the independent units."
     for kind in distinct(result, "mean_method"):
-        yield f"{'Rates' if kind == 'wilson' else 'Means'} were given {_INTERVALS[kind]}."
+        yield f"{'Rates' if kind == 'wilson' else 'Means'} have {_INTERVALS[kind]}."
     yield from shared_methods(result)
 
 
@@ -237,7 +237,7 @@ ANALYSIS = Analysis(
     title="Medians and means",
     statistic="median",
     columns={
-        "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
+        "n_limited": Field("Capped", "A capped run was stopped by a cap on turns, time or tokens."),
         "tasks": Field("Tasks"),
         "median": Field("Median"),
         "mean": Field(

@@ -1,4 +1,4 @@
-"""The footnotes of a table: its methods and notes, each said once.
+"""The footnotes of a table: its methods and notes, each printed once.
 
 The `method` and `notes` columns hold remarks that are joined by semicolons. A remark that starts with the names of
 columns and a colon, as in ``mean: Student's t``, concerns those columns alone, and is left out where none is shown.
@@ -21,7 +21,7 @@ _NAMES_LAST = re.compile(rf"(?P<remark>.+) \({_NAMES}\)", re.DOTALL)
 
 
 class Footnote(NamedTuple):
-    """A footnote with no mark speaks of every row."""
+    """A footnote without a mark applies to every row."""
 
     mark: str
     text: str
@@ -40,7 +40,11 @@ def footnotes(result: pd.DataFrame, headings: Mapping[str, str]) -> tuple[list[s
         for remark, rows in rows_of.items():
             is_general = len(rows) == len(result)
             mark = "" if is_general else next(letters)
-            (general if is_general else marked).append(Footnote(mark, sentence(opening + remark)))
+            text = sentence(opening + remark)
+            # A number in a note that several rows share could otherwise be read as their total.
+            if not opening and len(rows) > 1 and any(character.isdigit() for character in remark):
+                text = f"{'In each row' if is_general else 'In each marked row'}: {remark.rstrip('.')}."
+            (general if is_general else marked).append(Footnote(mark, text))
             for row in [] if is_general else rows:
                 marks[row].append(mark)
     return [", ".join(its) for its in marks], general + marked
@@ -79,7 +83,7 @@ def _joined_by_rows(rows_of: dict[str, set[int]]) -> dict[str, set[int]]:
 
 
 def sentence(remark: str) -> str:
-    """A remark with a capital and a full stop. One that starts with a name, such as p or a column, keeps its case."""
+    """Add a capital and a full stop to a remark. A name at its start, such as p or a column's, keeps its case."""
     first = remark.split(" ", 1)[0]
     return (remark[0].upper() + remark[1:] if first.isalpha() and first != "p" else remark).rstrip(".") + "."
 

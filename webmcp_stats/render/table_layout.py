@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from webmcp_stats.render.count_notes import varied_counts, without_shown_counts
 from webmcp_stats.render.footnotes import Footnote, footnotes, sentence
 from webmcp_stats.results.declaration import Field, ResultRow, declarations_of
 from webmcp_stats.results.metadata import by_of, interval_level, varying_settings
 from webmcp_stats.results.rounding import MISSING, Labels, heading, label, level, quantity
 from webmcp_stats.results.shared_fields import MEANING, fields_of
+from webmcp_stats.wording import listed
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float")
 
@@ -53,13 +55,16 @@ def lay_out(result: pd.DataFrame, columns: Sequence[str] | None, labels: Labels)
     writer = _ColumnWriter(result, by, fields, shown, labels)
     laid_out = [writer.column(name) for name in shown]
 
-    marks, notes = footnotes(result, {name: writer.heading(name) for name in shown})
+    marks, notes = footnotes(without_shown_counts(result, shown), {name: writer.heading(name) for name in shown})
     if any(marks):
         laid_out.append(PrintedColumn("notes", "Notes", [PrintedCell(mark) for mark in marks], is_numeric=False))
     declared = [fields[name] for name in shown if name in fields]
     remarks = [field.footnote(result) for field in declared if field.footnote]
     notes = [Footnote("", sentence(remark)) for remark in remarks if remark] + notes
     terms = [field.meaning for field in declared if field.meaning and declarations_of(result)]
+    if pairs := [writer.heading(name) for name in shown if writer.joins_arms(name)]:
+        verb = "is" if len(pairs) == 1 else "are"
+        terms.insert(0, f"{listed(pairs)} {verb} given for both arms, as baseline/treatment.")
     return Layout(caption(result, labels), laid_out, notes, list(dict.fromkeys(terms)))
 
 
@@ -84,8 +89,9 @@ def _default_columns(result: pd.DataFrame, by: list[str], fields: dict[str, Fiel
         for column in analysis.answer_columns(result[result["analysis"] == name])
         if result[column].notna().any()
     ]
+    excluded = [name for name in varied_counts(result) if name == "n_excluded"]
     added_by_user = [name for name in result.columns if name not in fields]
-    return list(dict.fromkeys([*by, *varying_settings(result), *answers, *added_by_user]))
+    return list(dict.fromkeys([*by, *varying_settings(result), *answers, *excluded, *added_by_user]))
 
 
 def _has_interval(result: pd.DataFrame, name: str) -> bool:
@@ -134,6 +140,10 @@ class _ColumnWriter:
             return heading(value, self.labels)
         return label((field.spelled_out or {}).get(str(value), value), self.labels)
 
+    def joins_arms(self, name: str) -> bool:
+        """Whether the column prints the baseline's count and the treatment's together, as in 4/5."""
+        return name in self.fields and name.endswith("_baseline") and self._denominator(self.fields[name]) is not None
+
     def _denominator(self, field: Field) -> str | None:
         return field.out_of if field.out_of in self.result and field.out_of not in self.shown else None
 
@@ -142,7 +152,7 @@ class _ColumnWriter:
         has_interval = _has_interval(self.result, name) and not {f"{name}_low", f"{name}_high"} & set(self.shown)
 
         def shows_interval(row: ResultRow) -> bool:
-            """A single run's interval has a level of 0, and says nothing."""
+            """The interval of a single run has a confidence level of 0, so it is not shown."""
             return has_interval and not pd.isna(row[f"{name}_low"]) and interval_level(row, name) != 0
 
         levels = [interval_level(row, name) for row in self.rows if shows_interval(row)]

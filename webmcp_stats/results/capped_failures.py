@@ -65,7 +65,7 @@ def note_capped_failures(notes: Notes, columns: ResultColumns) -> None:
     def describe(*values: float) -> str:
         row = dict(zip(names, values, strict=True))
         arm = "the baseline" if row["difference"] > 0 else "the treatment"
-        return f"{describe_capped_failures(row, arm)}, so a higher cap could narrow the difference"
+        return f"caps account for much of the difference: {describe_capped_failures(row, arm)}"
 
     notes.add_each(is_due_to_caps(columns), describe, *(columns[name] for name in names))
 
@@ -75,4 +75,4 @@ def describe_capped_failures(row: Mapping[Any, Any], worse_arm: str) -> str:
     role = "baseline" if row["difference"] > 0 else "treatment"
     capped, failed = int(row[f"n_failed_at_limit_{role}"]), int(row[f"n_failed_{role}"])
     runs = f"{capped:,} of the {failed:,} failed runs" if failed > 1 else "the only failed run"
-    return f"{runs} in {worse_arm} {'was' if capped == 1 else 'were'} stopped by a cap on turns, time or tokens"
+    return f"{runs} in {worse_arm} {'was' if capped == 1 else 'were'} stopped by a cap"

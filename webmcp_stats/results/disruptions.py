@@ -23,14 +23,16 @@ _WHAT_HAPPENED = {
     Disruption.CONTENT_FILTER: "ended in a provider's content filter",
     Disruption.MALFORMED_CALL: "ended in a malformed tool call",
 }
-_CAUSES = "by a provider, a grader or the environment, and counted as the log scored"
+_MEANING = (
+    "A disrupted run was cut short or left ungraded by the model provider, the grader or the environment. It keeps the "
+    "result that its log gives it."
+)
 
-DISRUPTED = {"n_disrupted": Field("Disrupted", f"A disrupted run was cut short or left ungraded {_CAUSES} it.")}
+DISRUPTED = {"n_disrupted": Field("Disrupted", _MEANING)}
 DISRUPTED_ARMS = {
     "n_disrupted_baseline": Field(
         "Disrupted baseline",
-        f"Disrupted 4/0 means that 4 runs of the baseline and none of the treatment were cut short or left ungraded "
-        f"{_CAUSES} them.",
+        _MEANING,
         out_of="n_disrupted_treatment",
         joint_label="Disrupted",
     ),
@@ -49,7 +51,16 @@ def note_disruptions(runs: pd.DataFrame, kept: NDArray[np.bool_], cells: "Cells"
     """Say in each cell's notes how many of the runs that count were disrupted, and by what."""
     if not disrupted(runs).any():
         return
-    for kind, happened in _WHAT_HAPPENED.items():
+    for kind in _WHAT_HAPPENED:
         counts = cells.tally(runs["disruption"].isin([kind.value]).to_numpy(bool) & kept)
-        rule = "counted as failing, by the benchmark's rule" if kind is Disruption.NO_VERDICT else "counted as scored"
-        notes.add_each(counts > 0, lambda n, text=f"{happened} ({rule})": f"{counted(n, 'run')} {text}", counts)
+        notes.add_each(counts > 0, lambda n, kind=kind: _describe(counted(n, "run"), kind), counts)
+
+
+def _describe(runs: str, kind: Disruption) -> str:
+    rule = "counted as failing, by the benchmark's rule" if kind is Disruption.NO_VERDICT else "counted as scored"
+    return f"{runs} {_WHAT_HAPPENED[kind]} ({rule})"
+
+
+def disruption_notes(count: int) -> dict[str, str]:
+    """The notes that a row with `count` disrupted runs of one kind can have, each with a footnote without the count."""
+    return {_describe(counted(count, "run"), kind): _describe("the disrupted runs", kind) for kind in _WHAT_HAPPENED}

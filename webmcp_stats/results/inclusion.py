@@ -1,4 +1,4 @@
-"""Which runs count. Every analysis and figure asks here."""
+"""Decide which runs an analysis or a figure includes."""
 
 from typing import Literal, NamedTuple, get_args
 
@@ -13,6 +13,7 @@ from webmcp_stats.wording import counted
 
 Include = Literal["completed", "passed", "all"]
 INCLUSION_COLUMNS = ("error", "passed", "replayed")
+_REPLAY, _ERROR, _FAILURE = "cache replay", "infrastructure error", "did not pass"
 
 
 class Selection(NamedTuple):
@@ -25,16 +26,30 @@ class Selection(NamedTuple):
         """Say in each cell's notes how many runs were left out, and why."""
         for reason, rows in self.excluded.items():
             counts = cells.tally(rows)
-            notes.add_each(counts > 0, lambda n, why=reason: f"{counted(n, 'run')} excluded ({why})", counts)
+            notes.add_each(counts > 0, lambda n, why=reason: _describe(n, why), counts)
+
+
+def _describe(count: int, reason: str) -> str:
+    return f"{counted(count, 'run')} excluded ({reason})"
+
+
+def exclusion_notes(count: int, metric: object) -> dict[str, str]:
+    """Map each note on `count` runs that were excluded for one reason to a footnote without the count."""
+    reasons = (_REPLAY, _ERROR, _FAILURE, _unknown(metric))
+    return {_describe(count, reason): f"reason for the excluded runs: {reason}" for reason in reasons}
+
+
+def _unknown(metric: object) -> str:
+    return f"{metric} unknown"
 
 
 def errored(runs: pd.DataFrame) -> NDArray[np.bool_]:
-    """The runs that infrastructure kept from a verdict."""
+    """Mark the runs that were not graded because of an infrastructure error."""
     return is_set(runs, "error")
 
 
 def is_set(runs: pd.DataFrame, name: str) -> NDArray[np.bool_]:
-    """The runs that have an `error` or a `limit`. Blank text, False and 0 are none."""
+    """Mark the runs that have a value in `error` or `limit`. Blank text, False and 0 count as no value."""
     if not has_values(runs, name):
         return np.zeros(len(runs), bool)
     codes, messages = pd.factorize(runs[name])
@@ -45,17 +60,17 @@ def is_set(runs: pd.DataFrame, name: str) -> NDArray[np.bool_]:
 def select_runs(
     runs: pd.DataFrame, include: Include, values: NDArray[np.float64] | None = None, metric: str = ""
 ) -> Selection:
-    """Apply `include`. A cache replay is never a trial, and a run whose `values` entry is NaN cannot count."""
+    """Apply `include`. Runs replayed from a cache, and runs whose entry in `values` is NaN, are always excluded."""
     check_choice("include", include, get_args(Include))
-    reasons = {"cache replay": numbers(runs, "replayed") == 1}
+    reasons = {_REPLAY: numbers(runs, "replayed") == 1}
     if include != "all":
-        reasons["infrastructure error"] = errored(runs)
+        reasons[_ERROR] = errored(runs)
     if include == "passed":
         if not has_values(runs, "passed"):
             raise OptionError("include='passed' needs a `passed` column with values. Use include='completed'.")
-        reasons["did not pass"] = numbers(runs, "passed") != 1
+        reasons[_FAILURE] = numbers(runs, "passed") != 1
     if values is not None:
-        reasons[f"{metric} unknown"] = np.isnan(values)
+        reasons[_unknown(metric)] = np.isnan(values)
 
     kept = np.ones(len(runs), bool)
     excluded = {}

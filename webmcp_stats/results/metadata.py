@@ -1,4 +1,7 @@
-"""Read what a result is from its own columns: its analysis, its cells and its subject."""
+"""Read what a result is from its own columns: its analysis, its cells and its subject.
+
+In the code, a cell is the group of runs that share their values of the `by` columns. Text for readers avoids the word.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -11,7 +14,11 @@ from numpy.typing import NDArray
 from webmcp_stats.errors import OptionError
 from webmcp_stats.results.declaration import ResultRow, declarations_of
 from webmcp_stats.results.rounding import Labels, heading, label, level, quantity
-from webmcp_stats.results.shared_fields import RUNS_INCLUDED, constant, fields_of
+from webmcp_stats.results.shared_fields import constant, fields_of
+from webmcp_stats.wording import listed
+
+_MOST_METRICS_NAMED = 3
+_UNUSUAL_INCLUSION = {"passed": "passing runs only", "all": "including any runs with errors"}
 
 
 def flat(result: pd.DataFrame) -> pd.DataFrame:
@@ -44,8 +51,8 @@ def by_of(result: pd.DataFrame) -> list[str]:
     """
     if not declarations_of(result):
         return []
-    listed = result["by"].dropna().unique() if "by" in result else []
-    by = [name for name in dict.fromkeys(name for text in listed for name in json.loads(text)) if name in result]
+    lists = result["by"].dropna().unique() if "by" in result else []
+    by = [name for name in dict.fromkeys(name for text in lists for name in json.loads(text)) if name in result]
     fields = fields_of(result)
     added = [name for name in result.columns if name not in (*by, *fields)]
     own = [name for name, field in fields.items() if field.is_setting or field.names_row]
@@ -61,7 +68,13 @@ def varying_settings(result: pd.DataFrame) -> list[str]:
 
 def cell_names(result: pd.DataFrame, by: Sequence[str], labels: Labels) -> list[str]:
     """A name for each row from these columns, such as "extract · Haiku"."""
-    parts = [[(heading if name == "metric" else label)(value, labels) for value in result[name]] for name in by]
+
+    def part(column: str, value: Any) -> str:
+        if pd.api.types.is_scalar(value) and pd.isna(value) and column in ("condition", "suite", "task", "model"):
+            return f"unknown {column}"
+        return heading(value, labels) if column == "metric" else label(value, labels)
+
+    parts = [[part(name, value) for value in result[name]] for name in by]
     return [" · ".join(row) for row in zip(*parts, strict=True)] or ["all runs"] * len(result)
 
 
@@ -109,21 +122,49 @@ def span(values: Any) -> str:
 
 
 def at_alpha(result: pd.DataFrame) -> str:
-    """What follows the word "significant", such as " at 0.05"."""
+    """What follows the word "significant", such as " at the 0.05 level"."""
     alpha, alternative = constant(result, "alpha"), constant(result, "alternative")
-    return (f" at {alpha:g}" if alpha else "") + (" (one-sided)" if alternative in ("greater", "less") else "")
+    return (f" at the {alpha:g} level" if alpha else "") + (
+        " (one-sided)" if alternative in ("greater", "less") else ""
+    )
+
+
+def design_phrases(result: pd.DataFrame, labels: Labels) -> list[str]:
+    """Phrases that state the scope, the weights and the interim look, where all the rows agree on them."""
+    scope, weights, look, planned = (
+        constant(result, name) for name in ("scope", "weighted_by", "look", "planned_repeats")
+    )
+    phrases = []
+    if scope is not None and ("tasks" not in result or (result["tasks"] > 1).any()):
+        phrases.append("for these tasks only" if scope == "these-tasks" else "for tasks like these")
+    if weights is not None:
+        phrases.append(f"weighted by {label(weights, labels)}")
+    if planned is not None and "look" in result:
+        looks = span(result["look"]) if look is None else quantity(look)
+        is_beyond = result["look"].max() > planned
+        phrases.append(
+            f"after {looks} repeats although {quantity(planned)} were planned"
+            if is_beyond
+            else f"after {looks} of {quantity(planned)} planned repeats"
+        )
+    return phrases
 
 
 def subject(result: pd.DataFrame, labels: Labels) -> str:
-    """Such as "Tokens, rerun against baseline, over passing runs", from the columns that do not vary."""
-    metric, baseline, treatment, include = (
-        constant(result, name) for name in ("metric", "baseline", "treatment", "include")
-    )
-    parts = ["Several metrics" if metric is None else heading(metric, labels)] if "metric" in result else []
+    """Such as "Tokens, rerun compared with baseline, passing runs only", from the columns that do not vary."""
+    baseline, treatment, include = (constant(result, name) for name in ("baseline", "treatment", "include"))
+    parts = [_metrics(result, labels)] if "metric" in result else []
     if baseline is not None and "treatment" in result:
-        parts.append(
-            f"{'each arm' if treatment is None else label(treatment, labels)} against {label(baseline, labels)}"
-        )
-    if include in RUNS_INCLUDED:
-        parts.append(f"over {RUNS_INCLUDED[include]}")
-    return ", ".join(parts)
+        others = "each arm" if treatment is None else label(treatment, labels)
+        parts.append(f"{others} compared with {label(baseline, labels)}")
+    if include in _UNUSUAL_INCLUSION:
+        parts.append(_UNUSUAL_INCLUSION[include])
+    return ", ".join([*parts, *design_phrases(result, labels)])
+
+
+def _metrics(result: pd.DataFrame, labels: Labels) -> str:
+    names = [
+        "Pass rate" if metric == "passed" and metric not in (labels or {}) else heading(metric, labels)
+        for metric in result["metric"].dropna().unique()
+    ]
+    return listed(names) if 0 < len(names) <= _MOST_METRICS_NAMED else "Several metrics"

@@ -7,19 +7,23 @@ import pandas as pd
 
 from webmcp_stats.results.cells import find_cells
 from webmcp_stats.results.declaration import Finding
-from webmcp_stats.results.metadata import by_of, cell_names, span, subject
+from webmcp_stats.results.metadata import by_of, cell_names, design_phrases, span, subject
 from webmcp_stats.results.rounding import Labels, level, percent, quantity
 from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.schema import TABLES
-from webmcp_stats.wording import some_of
+from webmcp_stats.wording import counted, some_of
 
 MOST_NAMED = 5
 MOST_FINDINGS = 5
 
 _RUNS_THAT_COUNT = {
-    "completed": "Failed runs were included, and runs that ended in an infrastructure error were left out.",
+    "completed": "Runs that failed their task were included, but runs that ended in an infrastructure error were not.",
     "passed": "Only runs that passed were included.",
-    "all": "All runs were included, and an error that kept a run from a verdict counted as a failure.",
+    "all": "All runs were included, and a run that was not graded because of an error counted as a failure.",
+}
+_SCOPES = {
+    "similar-tasks": "The tasks were treated as a sample, so the conclusions extend to other tasks like them.",
+    "these-tasks": "The tasks were treated as fixed, so the conclusions hold for these tasks only.",
 }
 
 
@@ -33,7 +37,7 @@ def metric_name(metric: Any, labels: Labels) -> str:
 
 
 def unit_of(metric: Any) -> str:
-    """What follows an amount of this metric, with its space: " tokens", " USD". It is empty if that is unknown."""
+    """The metric's unit with a leading space, such as " tokens" or " USD", or an empty string if it has none."""
     column = TABLES["runs"].get(metric)
     if column is None or column.kind == "boolean" or metric == "score":
         return ""
@@ -47,8 +51,14 @@ def amount(value: float, metric: Any) -> str:
 
 
 def in_words(text: str) -> str:
-    """A table's figures as a sentence gives them."""
+    """Spell out the abbreviations that tables use, for a sentence."""
     return text.replace(" pts", " points")
+
+
+def with_design(rows: pd.DataFrame, labels: Labels, clause: str) -> str:
+    """Start a sentence with the rows' scope, weights and look, as in "For tasks like these, the cost fell"."""
+    opening = ", ".join(design_phrases(rows, labels))
+    return f"{opening[0].upper()}{opening[1:]}, {clause}" if opening else clause[0].upper() + clause[1:]
 
 
 def distinct(result: pd.DataFrame, column: str) -> list[Any]:
@@ -61,12 +71,41 @@ def shared_methods(result: pd.DataFrame) -> Iterator[str]:
     for cluster in distinct(result, "clustered_by"):
         yield f"Tasks were clustered by {cluster}, with jackknife errors and Satterthwaite's degrees of freedom."
     for confidence in distinct(result, "confidence"):
-        yield f"Intervals were two-sided, at the {level(confidence)} level unless a table states a lower one."
+        yield f"Confidence intervals are two-sided, at the {level(confidence)} level unless a table states another."
+    yield from _design_methods(result)
     if "resamples" in result:
         for resamples, seed in (
             result[["resamples", "resampling_seed"]].dropna().drop_duplicates().itertuples(index=False)
         ):
-            yield f"Resampling that could not be enumerated drew {int(resamples):,} resamples from seed {int(seed)}."
+            yield (
+                f"Where a resampling distribution was too large to compute exactly, {int(resamples):,} resamples were "
+                f"drawn with seed {int(seed)}."
+            )
+
+
+def _design_methods(result: pd.DataFrame) -> Iterator[str]:
+    pooled = result[result["tasks"] > 1] if "tasks" in result else result
+    yield from (_SCOPES[scope] for scope in distinct(pooled, "scope"))
+    for column in distinct(result, "weighted_by"):
+        yield (
+            f"The estimates were weighted by {column}: a numeric column gives each run's weight, and a text column "
+            "gives each of its groups the same total weight."
+        )
+    for planned in distinct(result, "planned_repeats"):
+        yield (
+            f"The analysis allowed for looking at the results after each of {quantity(planned)} planned repeats, so "
+            "its p-values and intervals are repeated ones, which hold over all of those looks together."
+        )
+    if warning := beyond_plan_warning(result):
+        yield warning
+
+
+def beyond_plan_warning(result: pd.DataFrame) -> str:
+    """A warning if the result uses more repeats than were planned, or else an empty string."""
+    extra = max(distinct(result, "repeats_beyond_plan"), default=0)
+    if extra <= 0:
+        return ""
+    return f"The data has {counted(extra, 'repeat')} more than planned, so the stated error rates are not guaranteed."
 
 
 TOKENIZER_SENTENCE = "Text was measured with the o200k_base tokenizer. Other tokenizers give different counts."
@@ -82,7 +121,7 @@ def findings_by_arm(
     for name, rows in arms[:n_described]:
         yield Finding(in_arm(name, describe(rows, labels)), rows.index.tolist())
     if rest := arms[n_described:]:
-        text = f"The table also has {some_of([name for name, _ in rest])}."
+        text = f"The table also has results for {some_of([name for name, _ in rest])}."
         yield Finding(text, [row for _, rows in rest for row in rows.index])
 
 

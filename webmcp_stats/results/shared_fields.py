@@ -46,17 +46,17 @@ def _adjusted_heading(result: pd.DataFrame, _labels: object) -> str:
 def _family_footnote(result: pd.DataFrame) -> str | None:
     families = result["family_id"].nunique() if "family_id" in result else 0
     if families > 1:
-        return f"These rows were corrected apart, in {families} separate families, and not as one"
+        return f"These rows were corrected for multiple tests in {families} separate families, and not all together"
     size = constant(result, "family_size")
     if families == 1 and size is not None and size > result["p_adjusted"].count():
-        return f"The correction is over {counted(size, 'test')}, of which this table shows some"
+        return f"The correction covers {counted(size, 'test')}, only some of which are shown here"
     return None
 
 
 # The columns that say what a result is. `declared` adds them, and they come last.
 MEANING = {
     "analysis": Field("Analysis", is_setting=True),
-    "by": Field("Cells"),
+    "by": Field("Grouped by"),
     "statistic": Field("Statistic", is_setting=True),
     "confidence": Field("Confidence", format=level),
     "on": Field("Arms", is_setting=True),
@@ -73,16 +73,16 @@ SHARED = MEANING | {
     "treatment": Field("Treatment", is_setting=True),
     "correction": Field("Correction", spelled_out=CORRECTIONS, is_setting=True),
     "unit": Field("Unit", spelled_out=UNITS, is_setting=True),
-    "n": Field("n", "n is the number of runs that count."),
-    "n_excluded": Field("Excluded"),
+    "n": Field("n", "n is the number of runs that were analysed."),
+    "n_excluded": Field("Excluded", "Excluded is the number of runs that were left out of the row."),
     "p": Field(
         "p",
-        "p is the chance of so large a difference, or a larger one, if the arms did not really differ.",
+        "p is the probability of a difference at least this large if the arms did not really differ.",
         format_by_row=_p_format,
     ),
     "p_adjusted": Field(
         _adjusted_heading,
-        "The corrected p allows for the number of tests that were made together.",
+        "The corrected p-value allows for the number of tests that were made together.",
         format_by_row=_p_format,
         footnote=_family_footnote,
     ),

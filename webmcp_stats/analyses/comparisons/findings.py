@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from webmcp_stats.analyses.comparisons.lost_runs import assumed_value
+from webmcp_stats.results.capped_failures import describe_capped_failures, is_due_to_caps
 from webmcp_stats.results.declaration import Finding
 from webmcp_stats.results.estimate_fields import change_column, changes_from_zero, has_any
 from webmcp_stats.results.metadata import at_alpha, by_of, cell_names, subject, with_interval
@@ -16,73 +17,82 @@ from webmcp_stats.results.sentences import (
     in_words,
     metric_name,
     shared_methods,
+    with_design,
 )
 from webmcp_stats.results.shared_fields import CORRECTIONS, constant, signed_percent
 from webmcp_stats.stats.mann_whitney import MOST_EXACT_RUNS
-from webmcp_stats.wording import counted, some_of
+from webmcp_stats.wording import counted, listed, some_of
 
+_MOST_CAPS_DESCRIBED = 2
 _CAPTIONS = {
-    "median": "medians and their change",
-    "geometric mean": "geometric means over tasks, and the typical task's change",
-    "mean": "means and their change",
-    "rate": "rates and their difference in points",
+    "median": "The table shows each arm's median and the change between them",
+    "geometric mean": "Each arm's value is the geometric mean over tasks, which describes a typical task",
+    "mean": "The table shows each arm's mean and the change between them",
+    "rate": "Differences between rates are in percentage points (pts)",
 }
-_PAIRED = "Where a cell held several tasks, the task was the unit, and every task weighed the same."
 _METHODS = {
     ("mann-whitney", "median"): [
-        "Within one task, arms were compared by the Mann-Whitney test, which was exact even with ties.",
-        "The change in the median had a percentile bootstrap interval.",
+        "Within a single task, the arms were compared with the Mann-Whitney test, computed exactly even with ties.",
+        "The change in the median has a percentile bootstrap interval.",
     ],
     ("permutation", "mean"): [
-        "Within one task, means were compared by a permutation test.",
-        "The change in the mean had Welch's interval, which for spending was widened for skew by Cox's formula.",
+        "Within a single task, means were compared with a permutation test.",
+        "The change in the mean has Welch's interval, which for spending was widened for skew by Cox's formula.",
     ],
     ("fisher", "rate"): [
-        "Within one task, rates were compared by Fisher's exact test, and their difference had Newcombe's interval."
+        "Within a single task, rates were compared with Fisher's exact test. The difference has Newcombe's interval."
     ],
     ("paired-t", "geometric mean"): [
-        _PAIRED,
-        "The typical task's change, its interval and its p came from a paired t test on each task's mean logarithm.",
+        "Over several tasks, the change, its interval and its p-value come from a paired t test on each task's mean "
+        "log value."
     ],
     ("paired-t", "mean"): [
-        _PAIRED,
-        "Scores, and metrics with negative values or many zeros, were compared by a paired t test on the task means, "
-        "with Fieller's interval for the change.",
+        "Scores, and metrics with negative values or many zeros, were compared with a paired t test on the task means, "
+        "and the change has Fieller's interval."
     ],
     ("paired-t", "rate"): [
-        _PAIRED,
-        "Rates were compared by a paired t test on the per-task rates, with a small-sample adjustment.",
-        "The interval was Bonett and Price's, and was cut at 0 where the test was significant.",
+        "Rates were compared with a paired t test on the per-task rates, with a small-sample adjustment.",
+        "The difference has Bonett and Price's interval, which was truncated at 0 where the test was significant.",
     ],
     ("bootstrap-t", "mean"): [
-        _PAIRED,
-        "The change in the mean, its interval and its p came from a symmetric bootstrap-t of the log ratio over tasks.",
+        "Over several tasks, the change in the mean, its interval and its p-value come from a symmetric bootstrap-t of "
+        "the log ratio."
     ],
 }
-_RANK_TESTS = {
-    "signed-rank": "Several tasks were compared by Wilcoxon's signed-rank test on each task's median or rate.",
-    "stratified": "Several tasks were compared by a Mann-Whitney test that was stratified by task.",
+# These tests are described in the same way for every statistic.
+_TESTS = {
+    "signed-rank": "Several tasks were compared with Wilcoxon's signed-rank test on each task's median or rate.",
+    "stratified": "Several tasks were compared with a Mann-Whitney test that was stratified by task.",
+    "welch-t": (
+        "Over a fixed set of tasks, the arms were compared with Welch's t test on the repeats within each task, with "
+        "Satterthwaite's degrees of freedom."
+    ),
+    "wald": "Over a fixed set of tasks, rates were compared with the adjusted Wald test of Price and Bonett.",
 }
 _RANK_INTERVALS = {
-    "median": "The change in the median of the pooled runs had an expanded percentile bootstrap interval over tasks.",
-    "rate": "The difference of pooled rates had Newcombe's interval, allowing for the shared tasks.",
+    "median": "The change in the median of the pooled runs has an expanded percentile bootstrap interval over tasks.",
+    "rate": "The difference between pooled rates has Newcombe's interval, allowing for the shared tasks.",
 }
 
 
 def caption(result: pd.DataFrame, labels: Labels) -> str:
-    return f"{subject(result, labels)}: {_CAPTIONS.get(constant(result, 'statistic'), 'estimates and their change')}"
+    return ". ".join(filter(None, [subject(result, labels), _CAPTIONS.get(constant(result, "statistic"))]))
 
 
 def methods(result: pd.DataFrame) -> Iterator[str]:
     for test, statistic in result[["test_name", "statistic"]].dropna().drop_duplicates().itertuples(index=False):
-        yield from [_RANK_TESTS[test], _RANK_INTERVALS[statistic]] if test in _RANK_TESTS else _METHODS[test, statistic]
+        yield from [_TESTS[test]] if test in _TESTS else _METHODS[test, statistic]
+        if test in ("signed-rank", "stratified"):
+            yield _RANK_INTERVALS[statistic]
+    if result["test_name"].isin(["paired-t", "bootstrap-t", "welch-t", "wald"]).any() and "weighted_by" not in result:
+        yield "When tasks were pooled, every task had the same weight."
     if (result["n_baseline"] + result["n_treatment"])[result["test_name"] == "mann-whitney"].gt(MOST_EXACT_RUNS).any():
-        yield f"Past {MOST_EXACT_RUNS:,} runs with over two distinct values, the test was the normal approximation."
+        yield f"For more than {MOST_EXACT_RUNS:,} runs with over two distinct values, a normal approximation was used."
     is_paired = result["test_name"].isin(["paired-t", "bootstrap-t"]) & (result["statistic"] != "rate")
     if (is_paired & (result["n_baseline"] != result["n_treatment"])).any():
         yield "Where the arms had very different numbers of repeats, the standard error allowed for skewed runs."
     if (result["n_unpaired"] > 0).any():
-        yield "Runs whose task or model the other arm lacked were left out."
+        yield "A run was excluded if the other arm had no run of the same task and model."
     yield from shared_methods(result)
     if "alpha" in result:
         yield from _test_methods(result)
@@ -91,143 +101,218 @@ def methods(result: pd.DataFrame) -> Iterator[str]:
 def _test_methods(result: pd.DataFrame) -> Iterator[str]:
     for alternative, alpha in result[["alternative", "alpha"]].drop_duplicates().itertuples(index=False):
         direction = "higher" if alternative == "greater" else "lower"
-        sides = "two-sided" if alternative == "two-sided" else f"one-sided, for a {direction} treatment"
+        sides = "two-sided" if alternative == "two-sided" else f"one-sided, for a {direction} value in the treatment"
         yield f"Tests were {sides}, at a significance level of {alpha:g}."
     for correction in distinct(result, "correction"):
         if correction == "none":
             yield "No correction was made for multiple tests."
         else:
-            yield f"The tests of a table were corrected together by the {CORRECTIONS[correction]} method."
+            yield f"Each table's p-values were corrected for multiple tests by the {CORRECTIONS[correction]} method."
     for margin in distinct(result, "margin"):
-        yield f"A change counted as flat where its interval and that of the mean's change lay within ±{level(margin)}."
+        yield (
+            f"A change was considered negligible if its interval, and that of the change in the mean, lay within "
+            f"±{level(margin)}."
+        )
 
 
 def findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    """Each metric and pair of arms apart. Where there are many, each keeps only the sentence that answers it."""
+    """Describe each metric and pair of arms separately. If there are many, give only the main finding of each."""
     groups = [rows for _, rows in result.groupby(["metric", "baseline", "treatment"], sort=False, dropna=False)]
+    change = change_column(result)
     if len(groups) > MOST_FINDINGS:
         is_significant = result["significant"].astype(bool)
         groups = sorted(groups, key=lambda rows: rows["p"].fillna(1).min())[: MOST_FINDINGS - 1]
-        yield Finding(
-            f"Of {counted(result['p'].count(), 'comparison')}, {is_significant.sum():,} "
-            f"{'is' if is_significant.sum() == 1 else 'are'} significant{at_alpha(result)}{_corrected(result)}, "
-            "and those with the smallest p follow.",
-            result.index[is_significant].tolist(),
+        text = (
+            f"Of {counted(result['p'].count(), 'tested comparison')}, {is_significant.sum():,} "
+            f"{'is' if is_significant.sum() == 1 else 'are'} {_significant(result)}. The arms with the smallest "
+            "p-values are described below."
         )
-    of_groups = [[_one_row(rows, labels)] if len(rows) == 1 else list(_outcomes(rows, labels)) for rows in groups]
+        yield Finding(text, result.index[is_significant].tolist(), [_p_column(result)])
+    of_groups = [
+        [_one_row(rows, labels, change, is_alone=len(result) == 1)]
+        if len(rows) == 1
+        else list(_several_rows(rows, labels, change))
+        for rows in groups
+    ]
     has_room = sum(map(len, of_groups)) <= MOST_FINDINGS
-    for its in of_groups:
-        yield from its if has_room else its[:1]
+    for of_group in of_groups:
+        yield from of_group if has_room else of_group[:1]
 
 
-def _corrected(rows: pd.DataFrame) -> str:
+def overall_findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
+    """A finding for each of the first rows of `overall`."""
+    shown = len(result) if len(result) <= MOST_FINDINGS else MOST_FINDINGS - 1
+    for position in range(shown):
+        row = result.iloc[[position]]
+        first = row.iloc[0]
+        is_significant = first["p"] <= 1 - first["confidence"]
+        outcome = f"is {'' if is_significant else 'not '}statistically significant"
+        yield _describe_row(row, labels, change_column(result), outcome, pools_models=first["models"] > 1)
+    if shown < len(result):
+        text = f"The table has {counted(len(result) - shown, 'more row')}."
+        yield Finding(text, result.index[shown:].tolist(), [change_column(result)])
+
+
+def _p_column(rows: pd.DataFrame) -> str:
+    return "p" if constant(rows, "correction") in ("none", None) else "p_adjusted"
+
+
+def _significant(rows: pd.DataFrame, is_alone: bool = False) -> str:
+    """Such as "statistically significant at the 0.05 level after the Holm correction"."""
     correction = rows["correction"].iloc[0]
-    return " with no correction" if correction == "none" else f" after the {CORRECTIONS[correction]} correction"
+    uncorrected = "" if is_alone else ", with no correction for multiple tests"
+    corrected = uncorrected if correction == "none" else f" after the {CORRECTIONS[correction]} correction"
+    return f"statistically significant{at_alpha(rows)}{corrected}"
 
 
-def what_changed(row: pd.DataFrame, labels: Labels) -> str:
-    """Such as "Rerun changed the median tokens by +2% (95% CI …), from 100 tokens in baseline to 102", of one row."""
+def what_changed(row: pd.DataFrame, labels: Labels, where: str = "") -> str:
+    """Describe one row, as in "the pass rate went from 81.0% in old to 91.0% in new, a change of +10.0 points"."""
     first = row.iloc[0]
     name, statistic = metric_name(first["metric"], labels), first["statistic"]
-    baseline, treatment = label(first["baseline"], labels), label(first["treatment"], labels)
+    baseline, treatment = _arm_names(row, labels)
     if statistic == "rate":
         what = f"the {name}" if first["metric"] == "passed" else f"the rate of {name}"
         old, new = percent(first["estimate_baseline"]), percent(first["estimate_treatment"])
     else:
-        what = f"the {name} of a typical task" if statistic == "geometric mean" else f"the {statistic} {name}"
-        what = f"the geometric mean {name}" if statistic == "geometric mean" and first["tasks"] == 1 else what
-        old, new = (amount(first[f"estimate_{arm}"], first["metric"]) for arm in ("baseline", "treatment"))
+        is_typical = statistic == "geometric mean" and first["tasks"] > 1
+        what = f"the {name} of a typical task" if is_typical else f"the {statistic} {name}"
+        values = (first["estimate_baseline"], first["estimate_treatment"])
+        old, new = (amount(value, first["metric"]).removesuffix(f" {name}") for value in values)
     column = "difference" if pd.isna(first["change"]) else change_column(row)
     size = in_words(with_interval(row, 0, column))
-    return f"{treatment} changed {what} by {size}, from {old} in {baseline} to {new}"
+    return f"{what}{where} went from {old} in {baseline} to {new} in {treatment}, a change of {size}"
+
+
+def caveats(rows: pd.DataFrame, labels: Labels, names_rows: bool = False) -> str:
+    """Sentences to append to a finding whose rows depend on lost runs or on caps, or else an empty string.
+
+    The rows must all be of one metric and one pair of arms. With `names_rows`, the sentences say which rows they mean.
+    """
+    return lost_runs_caveat(rows, labels) + _caps_caveat(rows, labels, names_rows or len(rows) > 1)
 
 
 def lost_runs_caveat(rows: pd.DataFrame, labels: Labels) -> str:
-    """A sentence to append to a finding if its conclusion depends on lost runs, or else an empty string.
-
-    The rows must all be of one metric and one pair of arms.
-    """
+    """A sentence to append to a finding if its conclusion depends on lost runs, or else an empty string."""
     if not has_any(rows, "depends_on_lost_runs"):
         return ""
     fragile = rows[rows["depends_on_lost_runs"].astype(bool)]
-    first = fragile.iloc[0]
-    baseline, treatment = label(first["baseline"], labels), label(first["treatment"], labels)
+    baseline, treatment = _arm_names(fragile, labels)
     where = f" for {some_of(cell_names(fragile, by_of(rows), labels))}" if len(rows) > 1 else ""
     old, new = (int(fragile[f"n_lost_{arm}"].sum()) for arm in ("baseline", "treatment"))
     return (
         f" However, {treatment} lost {counted(new, 'run')} to errors{where} and {baseline} lost {old or 'none'}, "
-        f"and the conclusion changes if each lost run is counted as {assumed_value(first['metric'])}."
+        f"and the conclusion changes if each lost run is counted as {assumed_value(fragile['metric'].iloc[0])}."
     )
 
 
-def _one_row(row: pd.DataFrame, labels: Labels) -> Finding:
-    first, cell = row.iloc[0], cell_names(row, by_of(row), labels)[0]
-    where = f"For {cell}" if by_of(row) else "Over all runs"
-    if first["tasks"] > 1:
-        where = f"Over {first['tasks']:,} tasks" + (f" for {cell}" if by_of(row) else "")
-    if first["tasks"] == 0:
-        return Finding(f"{where}, {_arms(row, labels)} could not be compared, as one has no runs.", row.index.tolist())
-    outcome = f"is {'' if first['significant'] else 'not '}significant{at_alpha(row)}{_corrected(row)}"
+def _caps_caveat(rows: pd.DataFrame, labels: Labels, names_rows: bool) -> str:
+    due = rows[is_due_to_caps(rows)]
+    if due.empty:
+        return ""
+    names, (baseline, treatment) = cell_names(due, by_of(rows), labels), _arm_names(due, labels)
+    opening = " Caps on turns, time or tokens account for much of the difference"
+    if len(due) > _MOST_CAPS_DESCRIBED:
+        return f"{opening} for {some_of(names)}."
+    details = [
+        (f"for {name}, " if names_rows else "")
+        + describe_capped_failures(row, baseline if row["difference"] > 0 else treatment)
+        for name, row in zip(names, due.to_dict("records"), strict=True)
+    ]
+    return f"{opening}: {listed(details, '; ')}."
+
+
+def _arm_names(rows: pd.DataFrame, labels: Labels) -> tuple[str, str]:
+    return label(rows["baseline"].iloc[0], labels), label(rows["treatment"].iloc[0], labels)
+
+
+def _one_row(row: pd.DataFrame, labels: Labels, change: str, is_alone: bool) -> Finding:
+    first = row.iloc[0]
+    outcome = f"is {'' if first['significant'] else 'not '}{_significant(row, is_alone)}"
     if first["p_min"] > first["alpha"] and first["difference"] != 0:
-        outcome = f"is undecided, as these runs are too few for any change to be significant{at_alpha(row)}"
+        outcome = f"is inconclusive, because no change could be significant{at_alpha(row)} with so few runs"
+    if first["verdict"] == "within":
+        outcome += f", and its whole interval lies within the margin of ±{level(first['margin'])}"
+    return _describe_row(row, labels, change, outcome)
+
+
+def _describe_row(row: pd.DataFrame, labels: Labels, change: str, outcome: str, pools_models: bool = False) -> Finding:
+    first, (baseline, treatment) = row.iloc[0], _arm_names(row, labels)
+    where = f" for {cell_names(row, by_of(row), labels)[0]}" if by_of(row) else ""
+    if first["tasks"] == 0:
+        text = (
+            f"The arms {treatment} and {baseline} could not be compared{where}, as they have no usable runs in common."
+        )
+        return Finding(text, row.index.tolist(), ["n_baseline"])
+    where += ", over all models," if pools_models else ""
     outcome = "could not be tested" if pd.isna(first["p"]) else outcome
-    flat = f", and it lies within the margin of ±{level(first['margin'])}" if first["verdict"] == "within" else ""
-    text = f"{where}, {what_changed(row, labels)}. That change {outcome}{flat}."
-    return Finding(text + lost_runs_caveat(row, labels), row.index.tolist())
+    text = with_design(row, labels, f"{what_changed(row, labels, where)}. This change {outcome}.")
+    columns = ["estimate_baseline", "estimate_treatment", change]
+    if first["tasks_unpaired"] > 0:
+        text += f" It covers only the {counted(first['tasks'], 'task')} that both arms ran."
+        columns.append("tasks")
+    return Finding(text + caveats(row, labels), row.index.tolist(), columns)
 
 
-def _arms(rows: pd.DataFrame, labels: Labels) -> str:
-    return f"{label(rows['treatment'].iloc[0], labels)} and {label(rows['baseline'].iloc[0], labels)}"
-
-
-def _outcomes(rows: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    """One finding for the cells that changed, and one each for those that are flat, undecided or untested."""
+def _several_rows(rows: pd.DataFrame, labels: Labels, change: str) -> Iterator[Finding]:
+    """One finding each for the comparisons that changed, are negligible, are inconclusive and were not tested."""
     by, first = by_of(rows), rows.iloc[0]
     rows = rows.sort_values("effect", key=abs, ascending=False, na_position="first", kind="stable")
-    is_significant, is_flat = rows["significant"].astype(bool), rows["verdict"].eq("within").fillna(False)
-    baseline, treatment = label(first["baseline"], labels), label(first["treatment"], labels)
-    name, total = metric_name(first["metric"], labels), counted(len(rows), "cell")
-    significant = f"significant{at_alpha(rows)}{_corrected(rows)}"
+    is_significant, is_flat = rows["significant"].astype(bool), rows["verdict"].eq("within").fillna(False).astype(bool)
+    changed, small = rows[is_significant & ~is_flat], rows[is_significant & is_flat]
+    undecided, untested = rows[~is_significant & ~is_flat & rows["p"].notna()], rows[rows["p"].isna() & ~is_flat]
+    baseline, treatment = _arm_names(rows, labels)
+    name, significant, margin = metric_name(first["metric"], labels), _significant(rows), level(first["margin"])
 
-    def named(cells: pd.DataFrame) -> str:
+    def named(some: pd.DataFrame) -> str:
         write = points if first["statistic"] == "rate" else signed_percent
         sizes = [
             f"{quantity(size, signed=True)} from 0" if is_from_zero else in_words(write(size))
-            for size, is_from_zero in zip(cells["effect"], changes_from_zero(cells), strict=True)
+            for size, is_from_zero in zip(some["effect"], changes_from_zero(some), strict=True)
         ]
-        return some_of([f"{cell} ({size})" for cell, size in zip(cell_names(cells, by, labels), sizes, strict=True)])
+        return some_of([f"{row} ({size})" for row, size in zip(cell_names(some, by, labels), sizes, strict=True)])
 
-    changed, small = rows[is_significant & ~is_flat], rows[is_significant & is_flat]
-    # A rank test can be significant while the medians are equal, and then its own direction counts.
-    direction = changed["difference"].where(changed["difference"] != 0, changed["rank_biserial"])
-    sides = {"raised": changed[direction > 0], "lowered": changed[direction <= 0]}
-    if parts := [f"{verb} the {name} in {named(cells)}" for verb, cells in sides.items() if len(cells)]:
-        text = f"Against {baseline}, {treatment} {', and '.join(parts)}. "
-        text += f"That is {len(changed):,} of the {total}, {'each' if len(changed) > 1 else 'and it is'} {significant}."
+    def finding(text: str, some: pd.DataFrame) -> Finding:
+        return Finding(text + caveats(some, labels, names_rows=True), some.index.tolist(), [change])
+
+    def share(some: pd.DataFrame) -> str:
+        return f"In {len(some):,} of the {len(rows):,} comparisons"
+
+    tested = rows.drop(untested.index)
+    none = f"none of the {len(tested):,} comparisons" if untested.empty else "none of the tested comparisons"
+    if len(changed):
+        # A rank test can be significant while the medians are equal, and then the test gives the direction.
+        direction = changed["difference"].where(changed["difference"] != 0, changed["rank_biserial"])
+        sides = {"higher": changed[direction > 0], "lower": changed[direction <= 0]}
+        parts = [(side, named(some)) for side, some in sides.items() if len(some)]
+        others = "".join(f", and {side} for {names}" for side, names in parts[1:])
+        what = f"{name} were" if name.endswith("s") else f"{name} was"
+        clause = f"the {what} {parts[0][0]} in {treatment} than in {baseline} for {parts[0][1]}{others}."
+        text = with_design(rows, labels, clause)
+        yield finding(
+            f"{text} {'Each of these changes' if len(changed) > 1 else 'This change'} is {significant}.", changed
+        )
     elif len(small):
-        text = f"In none of the {total} did {treatment} clearly raise or lower the {name} by more than "
-        text += f"{level(first['margin'])} against {baseline}."
-    else:
-        text = f"In none of the {total} is the difference in {name} between {treatment} and {baseline} {significant}."
-    yield Finding(text + lost_runs_caveat(rows, labels), changed.index.tolist() or rows.index.tolist())
+        clause = f"{none} shows that the {name} in {treatment} and in {baseline} differed by more than {margin}."
+        yield Finding(with_design(rows, labels, clause), tested.index.tolist(), [change])
+    elif len(tested):
+        clause = f"{none} shows a difference in {name} between {treatment} and {baseline} that is {significant}."
+        text = with_design(rows, labels, clause)
+        if is_flat.any():
+            yield Finding(text, tested.index.tolist(), [change])
+        else:
+            differing = undecided[undecided["effect"] != 0]
+            yield finding(text + (f" The estimates are: {named(differing)}." if len(differing) else ""), tested)
+            undecided = undecided.iloc[:0]
 
     if is_flat.any():
-        text = f"{_cells_are(is_flat.sum())} flat in {name}, with the whole interval within "
-        text += f"±{level(first['margin'])}: {named(rows[is_flat])}."
+        text = f"{share(rows[is_flat])}, the change in {name} is negligible, with its whole interval within ±{margin}: "
+        text += f"{named(rows[is_flat])}."
         if len(small):
-            text += (
-                f" In {some_of(cell_names(small, by, labels))} the change is {significant}, but too small to matter."
-            )
-        yield Finding(text, rows.index[is_flat].tolist())
-    undecided, untested = rows[~is_significant & ~is_flat & rows["p"].notna()], rows[rows["p"].isna() & ~is_flat]
+            text += f" For {some_of(cell_names(small, by, labels))}, this small change is statistically significant."
+        yield finding(text, rows[is_flat])
     if len(undecided):
-        after = "" if first["correction"] == "none" else _corrected(rows)
-        text = f"{_cells_are(len(undecided))} undecided, as the change in {name} is not significant{after}: "
-        yield Finding(f"{text}{named(undecided)}.", undecided.index.tolist())
+        text = f"{share(undecided)}, the result is inconclusive, as the change in {name} is not {significant}: "
+        yield finding(f"{text}{named(undecided)}.", undecided)
     if len(untested):
-        text = f"{_cells_are(len(untested))} untested: {some_of(cell_names(untested, by, labels))}."
-        yield Finding(text, untested.index.tolist())
-
-
-def _cells_are(count: int) -> str:
-    return "One cell is" if count == 1 else f"{count:,} cells are"
+        text = f"{share(untested)} of {treatment} with {baseline}, the change in {name} could not be tested: "
+        yield Finding(f"{text}{some_of(cell_names(untested, by, labels))}.", untested.index.tolist(), ["n_baseline"])
