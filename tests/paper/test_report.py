@@ -20,8 +20,8 @@ def built(path):
 
 def test_the_founding_report_answers_its_title(founding_build):
     answer = page_text(founding_build, "answer")
-    assert answer.startswith("A leaner set of WebMCP tools showed no saving")
-    assert "We compared rerun with baseline on 3 tasks (discover, extract and traverse) and 3 models" in answer
+    assert answer.startswith("Offering fewer WebMCP tools did not measurably save tokens")
+    assert "rerun (the treatment) with the baseline on 3 tasks (discover, extract and traverse) and 3 models" in answer
     assert "44 of 45 in baseline and 45 of 45 in rerun passed" in answer
     assert "baseline The blog's four tools" in answer and "Figure 1." in answer
     for cell in ("discover · Haiku", "discover · Luna", "traverse · GLM"):
@@ -55,7 +55,7 @@ def test_the_summary_is_markdown_with_computed_values(write_study):
 
 def test_a_failing_claim_shows_what_the_data_gives(write_study):
     out = built(write_study(RISE.replace("25.6", "30.0"), 'summary = "It rose {rise}."\n'))
-    assert "It rose +25.6% (stated: +30.0%)." in page_text(out) and "The data does not bear out 1 of" in page_text(out)
+    assert "It rose +25.6% (stated: +30.0%)." in page_text(out) and "The data does not support 1 of" in page_text(out)
     assert "claim holds" not in page_text(out)
 
 
@@ -79,7 +79,7 @@ def test_runs_without_ids_of_their_own_and_arms_that_are_numbers_are_listed(tmp_
     table = 'tables.main = { analysis = "compare", on = "effort", baseline = 0, treatment = 0.5 }'
     (tmp_path / "study.toml").write_text(f'data.source = "store"\norder.effort = [0.5, 0]\n{table}')
     text = page_text(built(tmp_path / "study.toml"))
-    assert "We compared 0.5 with 0.0, in 8 runs" in text and (run_id or "row 8") in text
+    assert "We compared 0.5 (the treatment) with 0.0 (the baseline), in 8 runs" in text and (run_id or "row 8") in text
 
 
 def test_a_comparison_of_some_cells_gets_no_overall_change(write_study):
@@ -97,7 +97,7 @@ def test_each_excluded_run_is_named_with_its_reason(write_study):
     assert excluded["run-0"] == "infrastructure error: HTTP 529" and excluded["run-1"] == "tokens unknown"
     assert set(excluded.index) == {"run-0", "run-1", *runs["run_id"][runs["task"] == "c"]}
     assert "run-0 Infrastructure error: HTTP 529. Table 1" in page_text(out)
-    assert "A limit stopped 1 of 10 runs in new" in page_text(out)
+    assert "A cap stopped 1 of 10 runs in new" in page_text(out)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -137,7 +137,7 @@ def test_a_large_report_stays_small_and_keeps_the_claimed_row(write_study):
 def test_a_page_over_its_limit_gives_up_pictures_and_breaks_no_link(write_study, monkeypatch):
     monkeypatch.setattr("webmcp_stats.study.report.page.MOST_REPORT_BYTES", 26_000)
     out = built(write_study(RISE + '[figures.main]\ntable = "main"'))
-    assert (out / "report.html").stat().st_size < 26_000 and "no room for this picture" in page_text(out)
+    assert (out / "report.html").stat().st_size < 26_000 and "This picture was left out" in page_text(out)
     assert_links_lead_somewhere(out)
 
 

@@ -21,8 +21,8 @@ from webmcp_stats.stats.samples import Bools, divide
 _NOTABLE_SHARE = 1 / 3
 
 CAPPED_FAILURES = {
-    "n_failed_baseline": Field("Failed baseline"),
-    "n_failed_treatment": Field("Failed treatment"),
+    "n_failed_baseline": Field("Failed, baseline"),
+    "n_failed_treatment": Field("Failed, treatment"),
     "n_failed_at_limit_baseline": Field("Failed at a cap, baseline"),
     "n_failed_at_limit_treatment": Field("Failed at a cap, treatment"),
     "difference_from_limits": Field(

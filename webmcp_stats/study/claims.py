@@ -1,4 +1,4 @@
-"""A sentence of a paper as data: what it selects from a result, and what it says of that."""
+"""A claim: a statement in a paper that selects rows of a result and gives their value, count or bounds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -60,11 +60,11 @@ class Claim:
 
     def __post_init__(self) -> None:
         if (self.value is not None) + (self.count is not None) + bool(self._bounds) != 1:
-            raise OptionError(f"A claim states one of `value`, `count` or bounds ({', '.join(BOUNDS)}).")
+            raise OptionError(f"A claim needs exactly one of `value`, `count` or bounds ({', '.join(BOUNDS)}).")
         if self.count is None and self.column is None:
             raise OptionError("The key `column` is missing.")
         if self.count is not None and (self.column or self.aggregate):
-            raise OptionError("A `count` is of rows, so it takes no `column`. Put the condition in `where`.")
+            raise OptionError("`count` counts rows, so it cannot be used with `column`. Select the rows with `where`.")
         if self.scale == 0:
             raise OptionError("`scale` multiplies the computed value, so it cannot be 0.")
 
@@ -96,7 +96,7 @@ class Claim:
         return np.array([getattr(values, self.aggregate)()]) if self.aggregate and len(values) else values
 
     def _check_bounds(self, result: pd.DataFrame, values: Floats) -> _Outcome:
-        """The computed value of a bound is the row's that comes closest to breaking it, or breaks it most."""
+        """For each bound, report the value that comes closest to breaking it, or that breaks it most."""
         stated = ", ".join(
             f"{bound.replace('_', ' ')} {quantity(limit) if isinstance(limit, int) else limit}"
             for bound, limit in self._bounds.items()

@@ -7,6 +7,7 @@ import webmcp_stats as ws
 from webmcp_stats.registry import STATISTICS
 from webmcp_stats.results.declaration import declaration
 from webmcp_stats.study.contents import Contents
+from webmcp_stats.study.coverage import coverage, missing_labels, task_source
 from webmcp_stats.wording import counted, listed
 
 
@@ -23,7 +24,7 @@ _FEWEST_SENTENCES = 3  # that make a paragraph of their own
 def methods(contents: Contents, name_tables: Callable[[list[str]], str]) -> list[Paragraph]:
     """A paragraph on the data, and then the sentences of each analysis, each said once.
 
-    A sentence that holds for only some of an analysis's tables says for which, in the words of `name_tables`.
+    A sentence that applies to only some of its paragraph's tables names them, using `name_tables`.
     """
     tables = {name: table for name, table in contents.tables.items() if len(table.result)}
     tables_of: dict[str, list[str]] = {}
@@ -33,17 +34,25 @@ def methods(contents: Contents, name_tables: Callable[[list[str]], str]) -> list
 
     sentences_of: dict[str, list[str]] = {contents.analysis_of(name): [] for name in contents.tables}
     for sentence, its_tables in tables_of.items():
-        analyses = set(map(contents.analysis_of, its_tables))
-        if any(contents.analysis_of(name) in analyses and name not in its_tables for name in tables):
-            sentence = f"{sentence.removesuffix('.')} ({name_tables(its_tables)})."
         sentences_of[contents.analysis_of(its_tables[0])].append(sentence)
 
+    def with_its_tables(sentence: str, paragraph: list[str]) -> str:
+        its_tables = tables_of[sentence]
+        analyses = {*paragraph, *map(contents.analysis_of, its_tables)}
+        if all(name in its_tables for name in tables if contents.analysis_of(name) in analyses):
+            return sentence
+        return f"{sentence.removesuffix('.')} ({name_tables(its_tables)})."
+
+    paragraphs = [
+        Paragraph(group, " ".join(with_its_tables(text, group) for each in group for text in sentences_of[each]))
+        for group in _paragraph_groups(sentences_of)
+    ]
     closing = [Paragraph([], sentence) for sentence in _selections(contents, name_tables)]
-    return [Paragraph([], " ".join(_data_sentences(contents))), *_paragraphs(sentences_of), *closing]
+    return [Paragraph([], " ".join(_data_sentences(contents))), *paragraphs, *closing]
 
 
-def _paragraphs(sentences_of: Mapping[str, list[str]]) -> Iterator[Paragraph]:
-    """Statistics are kept apart from the audits of tools. Within each, a brief method joins the one before it."""
+def _paragraph_groups(sentences_of: Mapping[str, list[str]]) -> Iterator[list[str]]:
+    """The analyses of each paragraph. A short method joins the previous one, but statistics and audits stay apart."""
     kind_of = {analysis: analysis in STATISTICS for analysis in sentences_of}
     for kind in dict.fromkeys(kind_of.values()):
         groups: list[list[str]] = []
@@ -51,8 +60,7 @@ def _paragraphs(sentences_of: Mapping[str, list[str]]) -> Iterator[Paragraph]:
             if not groups or len(sentences_of[analysis]) >= _FEWEST_SENTENCES:
                 groups.append([])
             groups[-1].append(analysis)
-        for analyses in groups:
-            yield Paragraph(analyses, " ".join(sentence for each in analyses for sentence in sentences_of[each]))
+        yield from groups
 
 
 def _selections(contents: Contents, name_tables: Callable[[list[str]], str]) -> Iterator[str]:
@@ -67,16 +75,20 @@ def _selections(contents: Contents, name_tables: Callable[[list[str]], str]) -> 
 
 def _data_sentences(contents: Contents) -> Iterator[str]:
     data, run = contents.prepared.data, contents.spec.run
-    runs = data.read("runs", ["condition", "task", "model"])
-    sizes = [counted(count, str(column)) for column, count in runs.nunique().items() if count]
+    runs = data.read("runs", ["condition", "suite", "task", "model"])
+    columns = ["condition", "task", "model"]
+    sizes = [text for column in columns if (text := coverage(runs, column, contents.spec))]
     source = f" from {counted(files, 'file')}" if (files := len(contents.files_read())) else ""
     yield f"We analysed {counted(len(runs), 'run')}{source} with webmcp-stats {ws.__version__}."
     if sizes:
         yield f"The runs cover {listed(sizes)}."
+    yield from filter(None, [task_source(runs, contents.spec.labels), *missing_labels(runs, columns)])
     if run:
         yield (
-            f"The design called for {counted(run.repeats, 'repeat')} of each condition, task and model, each in a "
-            f"fresh profile of Chromium and with at most {counted(run.max_turns, 'turn')}."
+            f"The design called for {'up to ' if run.stop_on else ''}{counted(run.repeats, 'repeat')} of each "
+            f"combination of condition, task and model, with at most {counted(run.max_turns, 'turn')} in a run."
         )
+        if any(each.url for each in contents.spec.conditions.values()):
+            yield "Each run on a web page used a fresh Chromium profile."
         yield "The conditions were run in randomised blocks, in a seeded order."
     yield from (step["summary"] for step in data.history)

@@ -25,9 +25,9 @@ from webmcp_stats.wording import counted, listed, some_of
 
 _MOST_CAPS_DESCRIBED = 2
 _CAPTIONS = {
-    "median": "The table shows each arm's median and the change between them",
-    "geometric mean": "Each arm's value is the geometric mean over tasks, which describes a typical task",
-    "mean": "The table shows each arm's mean and the change between them",
+    "median": "The arms are compared by their medians",
+    "geometric mean": "The arms are compared by their geometric means over tasks, which describe a typical task",
+    "mean": "The arms are compared by their means",
     "rate": "Differences between rates are in percentage points (pts)",
 }
 _METHODS = {

@@ -49,7 +49,7 @@ _HASH_DIGITS = 12
 
 
 class Excerpt(NamedTuple):
-    """The top of a table of `total` rows, whose whole is in a CSV file."""
+    """The first rows of a table that has `total` rows. A CSV file holds all of them."""
 
     table: PageTable
     total: int
@@ -79,7 +79,9 @@ def data_section(
     not_read = contents.files_not_read()
     remark = sources["warning"].fillna(sources["reason"].where(sources.index.isin(read.index)))
     warned = sources.assign(warning=remark).dropna(subset="warning")
-    formats = [f"{counted(count, 'file')} as {name}" for name, count in read["format"].value_counts().items()]
+    formats = [
+        f"{counted(count, 'file')} in the {name} format" for name, count in read["format"].value_counts().items()
+    ]
     listing = partial(_listing, most=limits.files_listed)
     return DataSection(
         descriptions={
@@ -94,7 +96,7 @@ def data_section(
         formats=listed(formats),
         files_read=listing(
             read.assign(sha256=read["sha256"].str[:_HASH_DIGITS]),
-            {"path": "File", "format": "Format", "runs": "Runs", "sha256": "SHA-256 begins"},
+            {"path": "File", "format": "Format", "runs": "Runs", "sha256": "SHA-256 (start)"},
         ),
         files_not_read=listing(not_read, {"path": "File", "status": "Status", "reason": "Reason"}),
         warnings=listing(_merged(warned), {"path": "File", "warning": "Warning"}),
@@ -130,7 +132,7 @@ def _grid(overview: Overview, spec: Spec) -> PageTable | None:
 
 
 def _caps(runs: pd.DataFrame, labels: Labels) -> Iterator[str]:
-    """A cap hides what a run would have spent, so it matters which arm hit one."""
+    """Say which conditions had capped runs, since a cap hides what a run would have spent."""
     counts = pd.Series(is_set(runs, "limit")).groupby(runs["condition"], dropna=False).agg(["sum", "size"])
     capped = counts[counts["sum"] > 0].sort_values("sum", ascending=False, kind="stable")
     if len(capped) and len(counts) > 1:
@@ -138,8 +140,9 @@ def _caps(runs: pd.DataFrame, labels: Labels) -> Iterator[str]:
             f"{stopped:,} of {counted(size, 'run')} in {label(name, labels)}"
             for name, stopped, size in capped.head(_MOST_NAMED).itertuples()
         ]
-        more = [f"some in {counted(len(capped) - _MOST_NAMED, 'more condition')}"] if len(capped) > _MOST_NAMED else []
-        yield f"A limit stopped {listed(named + more)}. Such a run might have spent more had it gone on."
+        rest = capped.iloc[_MOST_NAMED:]
+        more = [f"{rest['sum'].sum():,} in {counted(len(rest), 'other condition')}"] if len(rest) else []
+        yield f"A cap stopped {listed(named + more)}. Without the cap, those runs might have spent more, or passed."
 
 
 def _merged(warned: pd.DataFrame) -> pd.DataFrame:
@@ -165,7 +168,7 @@ def _listing(frame: pd.DataFrame, headings: Mapping[str, str], most: int) -> Exc
 
 
 def _excluded(excluded: pd.DataFrame, tables: Sequence[str], traces: PageTraces, limits: Limits) -> Excerpt:
-    """Where the list is cut, each reason still has its share of it."""
+    """List the excluded runs. If there are too many, each reason gets an equal share of the list."""
     turn = excluded.groupby("reason", sort=False).cumcount()
     shown = excluded.loc[turn.sort_values(kind="stable").index[: limits.files_listed]].sort_index()
     traces.add(shown["run_id"][shown["tables"].map(bool).astype(bool)].tolist())

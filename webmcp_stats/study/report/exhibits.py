@@ -70,16 +70,20 @@ def exhibits(
     questions: dict[Hashable, str] = {}
     for number, (name, table) in enumerate(contents.tables.items(), 1):
         analysis = contents.analysis_of(name)
-        # Another analysis of the very same cells is a check on the first, and its findings would rival those.
+        # A second analysis of the same rows is a check on the first, so only the first gets findings.
         is_first = questions.setdefault(_question(analysis, table.result), name) == name
-        found = declaration(analysis).findings(table.result, table.labels) if is_first and len(table.result) else ()
+        declared = declaration(analysis)
+        found = list(declared.findings(table.result, table.labels)) if is_first and len(table.result) else []
         findings = [
-            Citation(finding.text, f"rows-of-finding-{number}-{place}", cast(Sequence[int], finding.rows))
+            Citation(
+                finding.text, f"rows-of-finding-{number}-{place}", cast(Sequence[int], finding.rows), finding.columns
+            )
             for place, finding in enumerate(found, 1)
         ]
         claims = {key: each for key, each in contents.claims.items() if each.claim.table == name}
         citations = [*(_claim_citation(key, each) for key, each in claims.items()), *findings]
         claimed = [column for each in claims.values() for column in (each.claim.column, *each.claim.where) if column]
+        claimed += [column for finding in found for column in finding.columns or declared.answer_columns(table.result)]
 
         positions = _rows_shown(len(table.result), citations, limits.rows_per_table)
         shown = _with_columns(replace(table, result=table.result.take(positions).reset_index(drop=True)), claimed)
@@ -104,8 +108,10 @@ def _claim_citation(name: str, checked: CheckedClaim) -> Citation:
 
 
 def _question(analysis: str, result: pd.DataFrame) -> Hashable:
-    """What a result is about. A result that names no baseline is never taken for a variant of another."""
-    about = [name for name in (*by_of(result), "metric", "statistic", "baseline", "treatment") if name in result]
+    """A key that is equal for variants of one comparison. A result without a baseline is never a variant."""
+    about = [
+        name for name in (*by_of(result), "metric", "statistic", "baseline", "treatment", "scope") if name in result
+    ]
     return (analysis, result[about].to_csv(index=False)) if "baseline" in result else object()
 
 
@@ -118,13 +124,16 @@ def _rows_shown(count: int, citations: Sequence[Citation], most: int) -> list[in
 
 
 def _with_columns(table: Table, claimed: Sequence[str]) -> Table:
-    """Also show each column that a claim reads or that points at a run, so that no link leads to a hidden number."""
+    """Add the columns that a claim or a finding cites, or that name a run, so that no cited number is hidden."""
     result, fields, visible = table.result, fields_of(table.result), _printed_in(table)
     shown = [column.name for column in table.layout.columns]
     missing = [
         name
         for name in dict.fromkeys([*claimed, *_run_columns(result)])
-        if name not in visible and result[name].notna().any() and not (name in fields and fields[name].is_setting)
+        if name not in visible
+        and name in result
+        and result[name].notna().any()
+        and not (name in fields and fields[name].is_setting)
     ]
     return replace(table, columns=[*shown, *missing]) if missing else table
 

@@ -12,7 +12,7 @@ from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.contents import Contents
 from webmcp_stats.study.figures import NARROW
 from webmcp_stats.study.methods import methods
-from webmcp_stats.study.report.answer import setup, terms
+from webmcp_stats.study.report.answer import plan_warnings, setup, terms
 from webmcp_stats.study.report.data_section import data_section, exclusions
 from webmcp_stats.study.report.exhibits import Exhibit, claim_anchor, exhibits
 from webmcp_stats.study.report.markup import Heading, Link, PageCell, PageRow, PageTable, has_long_word, unbroken
@@ -54,13 +54,16 @@ def _page(
 
     tables = [claims, data.grid, *(each.table for each in shown.values()), *(each.table for each in run_lists)]
     tables += [each.table for each in (data.files_read, data.files_not_read, data.warnings, data.excluded)]
+    opening = setup(contents, runs, excluded, finder) if contents.answer else None
+    first_findings = [finding.text for name in contents.answer for finding in shown[name].findings]
     page = fill(
         "report.html",
         spec=contents.spec,
         summary=render_summary(contents.spec.summary, lambda name: _claim_link(name, contents.claims[name], shown)),
-        setup=setup(contents, runs, excluded, finder) if contents.answer else None,
+        setup=opening,
+        plan_warnings=plan_warnings(contents),
         answer=[shown[name] for name in contents.answer],
-        terms=terms(finding.text for name in contents.answer for finding in shown[name].findings),
+        terms=terms([opening.text if opening else "", *first_findings]),
         supporting=[each for name, each in shown.items() if name not in contents.answer],
         data=data,
         claims=claims,
@@ -78,12 +81,12 @@ def _page(
 
 
 def _evidence(name: str, exhibit: Exhibit) -> str:
-    """Where a claim leads: its rows, or its table if that is empty."""
+    """The target of a claim's link: its rows, or its table if the table is empty."""
     return claim_anchor(name) if exhibit.table.rows else f"table-{exhibit.name}"
 
 
 def _claim_link(name: str, checked: CheckedClaim, shown: Mapping[str, Exhibit]) -> str:
-    """A value in the summary leads to its rows. One that is not what the author stated leads to that claim."""
+    """A value in the summary links to its rows, or to its claim if that claim fails."""
     exhibit, value = shown[checked.claim.table], unbroken(checked.computed)
     if not checked.holds:
         return f'<a class="value fails" href="#claim-{name}">{value} (stated: {escape(checked.stated)})</a>'
@@ -101,7 +104,10 @@ def _claims_table(contents: Contents, shown: Mapping[str, Exhibit]) -> PageTable
             Link("Method", f"method-{exhibit.analysis}"),
         ]
         verdict = "recorded" if contents.spec.draft and checked.holds else checked.verdict
-        texts = (checked.claim.text, checked.stated, checked.computed, verdict)
+        values = [checked.stated, checked.computed]
+        if checked.claim.count is not None:  # a bare count could be mistaken for a number in the claim's text
+            values = [f"{value} {'row' if value == '1' else 'rows'}" for value in values]
+        texts = (checked.claim.text, *values, verdict)
         cells = [*(PageCell(text, stands_out=not checked.holds) for text in texts), PageCell(links=links)]
         rows.append(PageRow([cells[0]._replace(anchors=[f"claim-{name}"]), *cells[1:]]))
     headings = [Heading("Claim", "label"), Heading("Stated", "number"), Heading("Computed", "number")]
