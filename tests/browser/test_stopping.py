@@ -12,7 +12,7 @@ from sites import MODEL, environment, write_study
 import webmcp_stats as ws
 from webmcp_stats.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore:No price is known")
+pytestmark = pytest.mark.filterwarnings("ignore:No price is known", "ignore:.* could not be priced")
 RULE = """
 [tables.main]
 analysis = "decide"
@@ -89,13 +89,13 @@ def test_no_look_is_taken_at_part_of_a_repeat(agent, tmp_path, capsys):
 
 def test_repeats_beyond_the_plan_must_be_declared_and_are_reported(agent, tmp_path):
     agent.saving = 0
-    assert len(ws.run(write(tmp_path, repeats=2)).runs) == 8
-    with pytest.raises(ws.OptionError, match="set planned_repeats = 2"):
-        ws.run(write(tmp_path, repeats=3))
-    study = write(tmp_path, RULE + "planned_repeats = 2", repeats=3)
-    assert len(ws.run(study).runs) == 12
+    assert len(ws.run(write(tmp_path, repeats=3)).runs) == 12
+    with pytest.raises(ws.OptionError, match="set planned_repeats = 3"):
+        ws.run(write(tmp_path, repeats=4))
+    study = write(tmp_path, RULE + "planned_repeats = 3", repeats=4)
+    assert len(ws.run(study).runs) == 16
     ws.Study(study).build(tmp_path / "out")
-    assert "planned with 2 repeats, and was later extended to 3" in (tmp_path / "out" / "report.html").read_text(
+    assert "planned with 3 repeats, and was later extended to 4" in (tmp_path / "out" / "report.html").read_text(
         "utf-8"
     )
 

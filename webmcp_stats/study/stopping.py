@@ -38,10 +38,9 @@ def _look(spec: Spec, table: str, repeats: int) -> tuple[bool, str]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ResultWarning)  # they would be repeated at every look
         prepared = prepare(spec.data, spec.place.within("data"))
-    first = list(range(1, repeats + 1))
-    result = _decide(spec, table, prepared.data.where(repeat=first))
+    result = _decide(spec, table, prepared.data.where(repeat=list(range(1, repeats + 1))))
     sentences = [finding.text for finding in declaration("decide").findings(result, spec.labels)]
-    if is_decided(result) and (saving := _saving(spec, prepared.unselected.where(repeat=first), repeats)):
+    if is_decided(result) and (saving := _saving(spec, repeats)):
         sentences.append(saving)
     return is_decided(result), " ".join(sentences)
 
@@ -74,7 +73,7 @@ def progress_sentences(spec: Spec, data: Dataset, decision: pd.DataFrame | None)
                 "table's intervals allow for these repeated looks. Other tables do not, and estimates from an "
                 "experiment that stopped early tend to overstate the change."
             )
-            yield _saving(spec, data, repeats)
+            yield _saving(spec, repeats)
         else:
             yield (
                 f"The experiment is unfinished: only {len(runs):,} of its {planned_runs:,} planned runs have been "
@@ -87,14 +86,15 @@ def progress_sentences(spec: Spec, data: Dataset, decision: pd.DataFrame | None)
         )
 
 
-def _saving(spec: Spec, data: Dataset, repeats: int) -> str:
+def _saving(spec: Spec, repeats: int) -> str:
     """The runs that were not made, and their cost if they had cost as much as the others."""
     planned = _runs_in(spec, spec.run.repeats) if spec.run else 0
     if not (saved := planned - _runs_in(spec, repeats)):
         return ""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ResultWarning)  # an unknown price is stated below
-        costs = _completed(data.price())["cost_usd"]
+        every_run = {**spec.data, "where": {}, "price": spec.data.get("price") or True}
+        costs = _completed(prepare(every_run, spec.place.within("data")).data)["cost_usd"]
     text = f"Stopping early saved {saved:,} of the {planned:,} planned runs"
     if costs.isna().any():
         return f"{text}. The money saved is unknown, because not every run has a price."
