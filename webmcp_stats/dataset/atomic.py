@@ -1,4 +1,4 @@
-"""Replace a folder so that a kill, a full disk or a second writer never leaves half of one."""
+"""Replace a folder atomically, so that a killed process, a full disk or a second writer cannot corrupt it."""
 
 import ctypes
 import errno
@@ -16,9 +16,9 @@ _CURRENT_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD, and RENAME_EXCHANGE or macOS's
 
 @contextmanager
 def replacing(destination: Path) -> Iterator[Path]:
-    """Give an empty folder, which takes the destination's place if the block fills it without an error.
+    """Yield an empty folder, which replaces the destination if the block ends without an error.
 
-    Its parent is scratch space on the same disk, and is removed either way. Of two writers, the later wins.
+    Its parent is a temporary folder on the same disk, which is always removed. If two processes write, the last wins.
     """
     from filelock import FileLock
 
@@ -42,11 +42,11 @@ def replacing(destination: Path) -> Iterator[Path]:
 
 
 def recover(destination: Path) -> None:
-    """Clear up after writers that were killed, and put back a folder that one had moved aside."""
+    """Remove what killed writers left behind, and restore any folder that one of them had moved aside."""
     from filelock import FileLock
 
     for workshop in destination.parent.glob(f".{glob.escape(destination.name)}.{'?' * 8}.partial"):
-        # A writer makes these only once it holds its lock, so a free lock means that it is gone.
+        # A writer creates these only while it holds its lock, so a free lock means that the writer has died.
         if (workshop / "new").exists() or (workshop / "old").exists():
             with suppress(OSError):
                 with FileLock(workshop / "lock", timeout=0):
@@ -59,7 +59,7 @@ def _clear(workshop: Path, destination: Path) -> None:
         if (workshop / "old").exists() and not destination.exists():
             (workshop / "old").rename(destination)
     except OSError:
-        if not destination.exists():  # else another writer just got there
+        if not destination.exists():  # otherwise another writer has just created it
             raise
     shutil.rmtree(workshop, ignore_errors=True)
 
@@ -81,16 +81,16 @@ def _swap(staged: Path, destination: Path) -> None:
         try:
             staged.rename(destination)
         except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # else another writer just got there
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # otherwise another writer has just created it
                 raise
         else:
             with suppress(FileNotFoundError):
-                aside.rename(staged)  # so that nobody puts it back while it is half deleted
+                aside.rename(staged)  # so that it cannot be restored while partly deleted
             return
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step, where the system and the disk can."""
+    """Swap two folders in one step, if the operating system and the file system support it."""
     if sys.platform == "win32":
         return False
     system = ctypes.CDLL(None)

@@ -1,4 +1,4 @@
-"""Convert columns to Arrow: ours to the types of the schema, and a user's to numbers, booleans, times or text."""
+"""Convert standard columns to their Arrow types, and a user's own columns to numbers, booleans, times or text."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -55,7 +55,7 @@ class BadValue(DataError):
 def conform(table: str, columns: Mapping[str, Values], size: int) -> pa.Table:
     """Make a table with every column of the schema, then the others. Raises `BadValue`.
 
-    A missing total of tokens stays missing, so that the loader can tell it from one that was stated. A run whose
+    A missing total of tokens stays missing, so that the loader can tell it from a logged total. A run whose
     `passed` is a word such as "ERROR" has no verdict, and gets that word as its error.
     """
     arrays, name, error_words = {}, "", None
@@ -110,12 +110,12 @@ def verdicts(values: Values) -> tuple[Values, Values | None]:
 
 
 def names_an_error(texts: Values) -> Values:
-    """Mark the cells, such as "ERROR" or "TimeoutError: ...", that stand in for a verdict."""
+    """Mark the cells, such as "ERROR" or "TimeoutError: ...", that report an error instead of a verdict."""
     return pc.match_substring_regex(texts, _ERROR_WORD).fill_null(False)
 
 
 def without_empty_errors(runs: pa.Table) -> pa.Table:
-    """Make `error` and `limit` unknown where they say that there was none, as "false" and "ok" do."""
+    """Set `error` and `limit` to null where their value means that there was none, such as "false" or "ok"."""
     for name in ("error", "limit"):
         runs = with_column(runs, name, _unless_empty(runs[name]))
     return runs
@@ -134,7 +134,7 @@ def typed(values: Values, kind: Kind, decimal_mark: DecimalMark = "probably .") 
         if array is not None:
             return array
     except MemoryError:
-        raise  # Arrow's is also one of its own errors
+        raise  # Arrow's version of this error also inherits from its other errors
     except _NOT_CONVERTIBLE:
         pass
     if isinstance(values, pa.ChunkedArray):
@@ -251,7 +251,7 @@ def _inferred(values: Values) -> tuple[Values, bool]:
 
 
 def frame_columns(frame: pd.DataFrame) -> dict[str, Values]:
-    """Return the columns of a DataFrame, and its index if that has a name. Later edits to it do not reach them."""
+    """Return the columns of a DataFrame, and its index if that has a name. The columns are copies."""
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     columns = {}

@@ -1,4 +1,4 @@
-"""Patterns with named parts, such as "{case}.{format}.{question}", which take a label or a column's name apart."""
+"""Patterns with named parts, such as "{case}.{format}.{question}", which split a label or a column's name."""
 
 import math
 import re
@@ -33,7 +33,7 @@ class NamePattern:
     def parts(self, text: str) -> dict[str, str] | None:
         """Return the value of each part, or None if the text does not match. Raises if it matches in two ways."""
         if math.prod(math.comb(text.count(each) + n, n) for each, n in self._separators.items()) > _MOST_WAYS:
-            raise DataError(f"{shortened(text)!r} can be cut in too many ways for the pattern {self.pattern!r}.")
+            raise DataError(f"{shortened(text)!r} can be split in too many ways by the pattern {self.pattern!r}.")
         if not (first := self._shortest.fullmatch(text)):
             return None
         second = self._longest.fullmatch(text) or first

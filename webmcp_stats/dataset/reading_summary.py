@@ -18,9 +18,11 @@ _IN_MEMORY = {"dataframe": "DataFrame", "dataset": "Dataset"}
 def reading_summary(data: Tables) -> Iterator[str]:
     sources = data.read("sources", ["path", "format", "status", "reason", "runs", "read_as"])
     read = sources[sources["status"].str.startswith("read")]
-    is_listed = ~((read["format"] == "dataset") & (len(read) > 1)).fillna(False)  # its own files are listed instead
+    is_listed = ~((read["format"] == "dataset") & (len(read) > 1)).fillna(
+        False
+    )  # a stored Dataset's source files are listed instead
     if is_listed.any():
-        # Files that were joined, or that hold only tools or payloads, say nothing of where the runs' columns are from.
+        # Files that were joined, or that hold only tools or payloads, are not sources of the runs' columns.
         descriptions = [json.loads(text) for text in read["read_as"][read["runs"] > 0].dropna().unique()]
         yield f"Read {_files(read['format'][is_listed])}.{_place_of_runs(descriptions)}"
         yield from _columns(descriptions)

@@ -1,4 +1,4 @@
-"""Select the rows whose columns have given values or keep to bounds. Runs and results are selected alike."""
+"""Select the rows whose columns have given values or lie within bounds, for both runs and results."""
 
 import operator
 from collections.abc import Callable, Collection, Mapping
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from webmcp_stats.errors import OptionError, check_choice, unknown
 
-# Each bound is written as a size that must stay below it: how to get that size, and whether it may be equal.
+# Each bound is turned into an upper bound. An entry gives that transformation, and whether equality is allowed.
 BOUNDS: dict[str, tuple[Callable[[Any], Any], bool]] = {
     "above": (operator.neg, False),
     "at_least": (operator.neg, True),
@@ -22,7 +22,7 @@ BOUNDS: dict[str, tuple[Callable[[Any], Any], bool]] = {
 
 
 def satisfies(values: NDArray[np.floating[Any]], bound: str, limit: float) -> NDArray[np.bool_]:
-    """Which values keep to a bound. An unknown value keeps to none, and rounding error does not decide."""
+    """Mark the values that satisfy a bound, allowing for rounding error. An unknown value satisfies no bound."""
     size_of, may_equal = BOUNDS[bound]
     is_equal = np.isclose(size_of(values), size_of(limit), rtol=1e-12, atol=0)
     return np.where(is_equal, may_equal, size_of(values) < size_of(limit))
@@ -41,9 +41,9 @@ def matching_rows(
     labels: Collection[str],
     read_limit: Callable[[Any], float] = _plain_number,
 ) -> NDArray[np.bool_]:
-    """The rows in which each column has the given value, has one of a list, or keeps to a dict of bounds.
+    """The rows in which each column has the given value, has one of a list, or satisfies a dict of bounds.
 
-    A value that could never match is an error, so that a slip does not pass for an empty selection. That is a value
+    A value that could never match is an error, so that a typo does not select nothing. This means a value
     of the wrong type or, in the `labels` columns, one that does not occur. None stands for an unknown value.
     """
     kept = np.ones(len(frame), bool)

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from pydantic_core import to_json
 
-# "1,234" and "1.234" are refused unless other cells prove the mark, or it is the probable one and they are not counts.
+# "1,234" and "1.234" are ambiguous. They are accepted if other cells show which decimal mark is in use or, unless they
+# are counts, if their mark is the probable decimal mark.
 DecimalMark = Literal[".", ",", "probably .", "probably ,", "unknown"]
 
 UNKNOWN_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—"})
@@ -68,7 +69,7 @@ def _reading(bare: str, decimal_mark: str) -> str | None:
 
 
 def decimal_marks(texts: Iterable[str]) -> set[DecimalMark]:
-    """Find the decimal marks that cells prove. "0,5" and "1.234.567" prove a comma, and "1,234" proves nothing."""
+    """Find the decimal marks in use. "0,5" and "1.234.567" imply a decimal comma, while "1,234" is ambiguous."""
     marks: set[DecimalMark] = set()
     for bare in map(_bare, texts):
         if bool(_reading(bare, ".")) != bool(_reading(bare, ",")):

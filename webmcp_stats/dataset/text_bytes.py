@@ -28,12 +28,12 @@ def has_any(texts: Any, characters: bytes) -> bool:
 
 
 def may_have_spaces(texts: Any) -> bool:
-    """False if no cell has white space. As signed numbers, the bytes of all other alphabets are below a space too."""
+    """False only if no cell has white space. Non-ASCII bytes also give True, because they are negative as int8."""
     return any(np.frombuffer(content, np.int8).min(initial=127) <= ord(" ") for content, _ in pieces(texts))
 
 
 def ends_with_digit(texts: Any) -> NDArray[np.bool_]:
-    """Mark the cells whose last character is a digit. The mark of an empty cell means nothing."""
+    """Mark the cells whose last character is a digit. The result for an empty cell is arbitrary."""
     lasts = [np.frombuffer(content or b"0", np.uint8)[bounds[1:] - 1] for content, bounds in pieces(texts)]
     last = np.concatenate([np.empty(0, np.uint8), *lasts])
     return (last >= ord("0")) & (last <= ord("9"))

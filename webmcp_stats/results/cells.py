@@ -1,4 +1,4 @@
-"""Split rows into cells, and put a result table together."""
+"""Group rows into cells, which share their values of the `by` columns, and assemble a result table."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -59,7 +59,7 @@ class Notes:
 
     @classmethod
     def after(cls, earlier: NDArray[np.object_]) -> "Notes":
-        """Go on from a copy of earlier notes."""
+        """Start from a copy of existing notes."""
         notes = cls(len(earlier))
         notes.column[:] = earlier
         return notes
@@ -74,25 +74,25 @@ class Notes:
         self.column[marked] = np.where(earlier == "", earlier, earlier + "; ") + text
 
     def add_each(self, where: NDArray[np.bool_], note: Callable[..., str], *figures: NDArray[Any]) -> None:
-        """Add a note to the marked cells, written from each one's figures."""
+        """Add a note to the marked cells, by calling `note` with each cell's entry of every array in `figures`."""
         self.add(where, describe_kinds(note, *(figure[where] for figure in figures)))
 
 
 def describe_kinds(describe: Callable[..., str], *figures: NDArray[Any]) -> list[str]:
-    """A text for each cell, written once for each combination of the figures."""
+    """Call `describe` for each cell, only once for each distinct combination of arguments."""
     return list(map(cache(describe), *(figure.tolist() for figure in figures)))
 
 
 def result_table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
-    """The cells' keys, then the columns, then `by`, which lists the keys' names as JSON."""
+    """Assemble the cells' keys, the given columns and `by`, which lists the names of the keys as JSON."""
     names = keys.columns.tolist()
     for name in names:
         if name in columns or name in MEANING:
-            raise OptionError(f"Cannot group by {name!r}: the result has a column of that name. Rename yours.")
+            raise OptionError(f"Cannot group by {name!r}: the result has a column of that name. Rename your column.")
     by = json.dumps(names, ensure_ascii=False)
     return pd.DataFrame({**{name: keys[name] for name in names}, **columns, "by": by}, index=keys.index)
 
 
 def stack(results: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Results of one analysis, such as one for each metric, as one table."""
+    """Concatenate several results of one analysis, such as one for each metric."""
     return results[0] if len(results) == 1 else pd.concat(results, ignore_index=True)

@@ -15,7 +15,7 @@ Names: TypeAlias = str | Sequence[str]
 
 
 class Default(tuple[str, ...]):
-    """A default `by`. Unlike one that the user typed, it drops the columns that the data lacks."""
+    """The default value of `by`. Its columns are skipped if the data lacks them, instead of raising an error."""
 
 
 def as_list(names: Names | None) -> list[str]:
@@ -42,7 +42,7 @@ def _index_labels(frame: pd.DataFrame) -> list[str]:
 
 
 def take(data: Data, wanted: Iterable[str], table: str = "runs") -> pd.DataFrame:
-    """Those of the wanted columns that exist, with rows numbered from 0. A DataFrame stands for any table."""
+    """Read the wanted columns that exist, with rows numbered from 0. A DataFrame is used whatever the table."""
     present = set(column_names(data, table))
     names = [name for name in dict.fromkeys(wanted) if name in present]
     if isinstance(data, Dataset):
@@ -56,7 +56,7 @@ def has_values(frame: pd.DataFrame, name: str) -> bool:
 
 
 def resolve_by(by: Names | None, frame: pd.DataFrame, known: Sequence[str]) -> list[str]:
-    """The columns that make a cell. `known` is every column of the data, for the error on a wrong one."""
+    """The columns to group by. `known` lists all the data's columns, for suggestions in an error message."""
     if isinstance(by, Default):
         return [name for name in by if has_values(frame, name)]
     for name in as_list(by):
@@ -83,7 +83,7 @@ def numbers(frame: pd.DataFrame, name: str, allow_infinite: bool = False) -> NDA
 
 
 def metric_values(data: Data, frame: pd.DataFrame, metric: str) -> NDArray[np.float64]:
-    """`numbers`, with an error that lists the metrics that exist if this one does not."""
+    """Like `numbers`, but if the metric does not exist, raise an error that lists the available metrics."""
     if metric not in frame:
         first_row = data.head("runs") if isinstance(data, Dataset) else data.head(1).infer_objects()
         raise unknown("metric", metric, first_row.select_dtypes(["number", "bool"]).columns)

@@ -16,7 +16,7 @@ Labels: TypeAlias = Mapping[str, str] | None
 
 
 def quantity(value: Any, *, signed: bool = False) -> str:
-    """Whole units from 1,000 up, and three significant digits below: 14,264, 512.5, 6.46, 0.00853."""
+    """Round to a whole number from 1,000 up, and to about three digits below: 14,264, 512.5, 6.46, 0.00853."""
     if pd.isna(value):
         return MISSING
     size = abs(float(value))
@@ -89,7 +89,7 @@ def heading(column: str, labels: Labels = None) -> str:
 
 
 def _rounded(size: float, decimals: int) -> str:
-    """A half rounds up, as by hand, so that 58.75 prints alike whichever way its last bit fell."""
+    """Round halves up, ignoring floating-point error, so that 58.75 is printed the same on every processor."""
     with localcontext(rounding=ROUND_HALF_UP):
         return f"{Decimal(f'{size:.{decimals + 6}f}'):,.{decimals}f}"
 

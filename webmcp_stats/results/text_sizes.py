@@ -26,7 +26,7 @@ _TEXTS_PER_BATCH = 2048  # bounds the memory that the texts take as Python strin
 def text_sizes(texts: "pd.Series[str] | Sequence[str | None]", unit: Unit = "tokens") -> NDArray[np.float64]:
     """The size of each text, and NaN where there is none. Each distinct text is measured once."""
     codes, distinct = _distinct(texts if isinstance(texts, pd.Series) else pd.Series(list(texts), dtype=object))
-    sizes = np.full(len(distinct) + 1, np.nan)  # the last is for the code -1, of a missing text
+    sizes = np.full(len(distinct) + 1, np.nan)  # the last entry is for missing texts, whose code is -1
     for start in progress(range(0, len(distinct), _TEXTS_PER_BATCH), "Measuring", unit="batches"):
         batch = distinct[start : start + _TEXTS_PER_BATCH].tolist()
         sizes[start : start + len(batch)] = list(map(count_tokens if unit == "tokens" else len, batch))

@@ -17,7 +17,7 @@ RUN_NAMES = ("condition", "suite", "task", "model", "repeat")
 
 
 class Traces(NamedTuple):
-    """`steps` holds the calls or turns of the selected runs, in order; its `run` is a row of `runs`."""
+    """`steps` holds the selected runs' tool calls or model calls in order. Its column `run` indexes `runs`."""
 
     runs: pd.DataFrame
     selection: Selection
@@ -43,12 +43,12 @@ def runs_and_steps(
     steps["run"] = run_numbers(runs, steps)
     if (steps["run"] < 0).any():
         orphan = steps["run_id"][steps["run"] < 0].iloc[0]
-        raise DataError(f"`{table}` names the run {orphan!r}, which is not in `runs`. Add it, or drop its rows.")
+        raise DataError(f"`{table}` names the run {orphan!r}, which is not in `runs`. Add that run, or drop its rows.")
     return runs, steps.take(np.lexsort((numbers(steps, "position"), steps["run"])))
 
 
 def run_numbers(runs: pd.DataFrame, rows: pd.DataFrame) -> NDArray[np.intp]:
-    """The place in `runs` of each row's run, or -1."""
+    """For each row, the position of its run in `runs`, or -1."""
     codes, ids = pd.factorize(rows["run_id"], use_na_sentinel=False)
     return np.take(pd.Index(runs["run_id"]).get_indexer(pd.Index(ids)), codes)
 

@@ -1,4 +1,4 @@
-"""Gather a Dataset's tool responses in one table, and read the budgets that they are held to."""
+"""Gather a Dataset's tool responses in one table, and read their size budgets."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -49,7 +49,7 @@ def response_columns(data: Data) -> list[str]:
 
 
 def with_run_columns(data: Data, table: str, wanted: Iterable[str]) -> pd.DataFrame:
-    """The wanted columns of a table, taking from each row's run those that the table itself lacks."""
+    """Read columns of a table. A column that the table lacks is taken from each row's run."""
     wanted = list(wanted)
     rows = take(data, ["run_id", *wanted], table)
     if "condition" in rows and not has_values(rows, "condition") and has_values(rows, "run_id"):
@@ -74,13 +74,13 @@ def has_responses(data: Data) -> bool:
 
 
 def responses(data: Data, wanted: Iterable[str]) -> pd.DataFrame:
-    """A row per response, with its tool, its place and those of the wanted columns that exist."""
+    """A row per response, with its tool, its location and any of the wanted columns that exist."""
     wanted = ["tool", *PLACE, *wanted]
     if isinstance(data, pd.DataFrame):
         tables = [take(data, wanted)]
     else:
         payloads = take(data, [*wanted, "channel"], "payloads")
-        if "channel" in payloads:  # a capture also holds its pages, which no tool returned
+        if "channel" in payloads:  # a capture also holds whole pages, which are not tool responses
             payloads = payloads[~payloads["channel"].isin(PAGE_CHANNELS)]
         tables = [with_run_columns(data, "calls", wanted), payloads]
     filled = [table for table in tables if len(table)]
@@ -148,12 +148,12 @@ def _sizes(read_column: Callable[[str], pd.DataFrame], unit: Unit) -> NDArray[np
 
 
 def place_order(rows: pd.DataFrame) -> NDArray[np.intp]:
-    """Numbers that sort responses by their place, so that the one chosen among equals never depends on row order."""
+    """Sort keys from each response's location, so that ties are never broken by the order of the rows."""
     return find_cells(rows, [name for name in PLACE if name in rows]).codes
 
 
 def run_id_column(rows: pd.DataFrame, by: Sequence[str]) -> dict[str, "pd.Series[str]"]:
-    """A result's `run_id`, from the rows that it points at, unless the cells are runs already."""
+    """The `run_id` column for the responses that a result names, unless the result is grouped by run."""
     return {} if "run_id" in by else {"run_id": rows.reindex(columns=["run_id"])["run_id"].astype("string")}
 
 

@@ -33,7 +33,7 @@ class Contents(NamedTuple):
         return self.spec.tables[table].own.analysis
 
     def titles(self) -> dict[str, str]:
-        """Each table's heading. Tables that would share their analysis's title are told apart by their captions."""
+        """Each table's heading. Tables that would share a heading are told apart by their captions or names."""
         declared = {name: declaration(self.analysis_of(name)).title for name in self.tables}
         titles = {name: self.spec.tables[name].own.title or declared[name] for name in self.tables}
         shared = {title for title in titles.values() if list(titles.values()).count(title) > 1}
@@ -41,7 +41,8 @@ class Contents(NamedTuple):
             table = self.tables[name]
             if title in shared and (about := table.title or subject(table.result, table.labels)):
                 titles[name] = f"{title}: {about.removesuffix('.')}"
-        return titles
+        still_shared = {title for title in titles.values() if list(titles.values()).count(title) > 1}
+        return {name: f"{title} ({name})" if title in still_shared else title for name, title in titles.items()}
 
     def by_number(self, names: Iterable[str]) -> str:
         """Such as "Tables 2 and 5", as the report numbers them."""

@@ -1,4 +1,4 @@
-"""Check a section of a study.toml against the signature that it fills, and say where a mistake is."""
+"""Check a section of study.toml against the signature of the function that it calls, and locate any mistake."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -29,7 +29,7 @@ class TomlPlace:
 
     @contextmanager
     def blamed(self, key: str | None = None) -> Iterator[None]:
-        """Put this place before any of our errors that has none yet."""
+        """Add this location to any of our errors that does not have one yet."""
         try:
             yield
         except Error as error:
@@ -42,7 +42,7 @@ class TomlPlace:
         return str(self.path) + (f", line {line}" if line else "") + (f", [{section}]" if section else "")
 
     def _line(self, key: str | None) -> int | None:
-        """tomllib keeps no positions, so look for the section's header and then for the key."""
+        """tomllib does not record line numbers, so search for the section's header and then for the key."""
         wanted, current, found = ".".join(self.section), "", None
         for number, line in enumerate(self.text.splitlines(), 1):
             if header := re.match(r"\s*\[+([^]]+)]+\s*(#|$)", line):
@@ -58,7 +58,7 @@ class TomlPlace:
 def check_keys(
     section: Mapping[str, Any], place: TomlPlace, *targets: Callable[..., Any], supplied: Collection[str] = ()
 ) -> None:
-    """Refuse keys that no target takes, values of the wrong type, and missing keys. We give the `supplied`."""
+    """Refuse unknown keys, wrong types and missing keys. The caller provides the `supplied` arguments itself."""
     parameters = {
         name: hinted for target in targets for name, hinted in hinted_parameters(target).items() if name not in supplied
     }

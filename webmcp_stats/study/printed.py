@@ -1,4 +1,4 @@
-"""A number as a paper prints it, such as "+25.6%": its value, how closely it pins one, and its format."""
+"""A number as a paper prints it, such as "+25.6%": its value, its precision and its format."""
 
 import math
 import re
@@ -17,7 +17,7 @@ _UNITS_OF_OUR_COLUMNS = ("", "s", "×", "x", "USD", "tokens", "characters", "cal
 
 
 class Printed(NamedTuple):
-    """`number` is as written, and `factor` turns a result into it: 100 for a percentage."""
+    """`number` is the value as written. Results are multiplied by `factor`, such as 100 for a percentage."""
 
     number: float
     factor: float
@@ -38,7 +38,7 @@ class Printed(NamedTuple):
             )
         decimals, unit = parts["decimals"] or "", parts["unit"] or ""
         if scale == 1 and unit.strip() not in (*_FACTORS, *_UNITS_OF_OUR_COLUMNS):
-            raise OptionError(f"The unit of {written!r} may not be the column's. Drop it, or give the claim a `scale`.")
+            raise OptionError(f"The unit of {written!r} may differ from the column's. Remove it, or set `scale`.")
         size = float(f"{parts['whole'].replace(',', '')}.{decimals}0e{parts['exponent'] or 0}")
         return cls(
             number=-size if parts["sign"] in ("-", MINUS) else size,
@@ -56,12 +56,12 @@ class Printed(NamedTuple):
         return self.number / self.factor
 
     def matches(self, value: float) -> bool:
-        """Whether the value rounds to this. An exact half may go either way."""
+        """Whether the value rounds to this number. An exact half may round either up or down."""
         half_digit = 0.5 * 10.0 ** ((self.exponent or 0) - self.decimals)
         return abs(value * self.factor - self.number) <= half_digit * (1 + 1e-9)
 
     def write(self, value: float) -> str:
-        """Another value in this format. One that matches is written with the very same digits."""
+        """Write another value in this format. A value that matches gets exactly the stated digits."""
         if math.isnan(value):
             return MISSING
         number = self.number if self.matches(value) else value * self.factor

@@ -16,9 +16,9 @@ from webmcp_stats.study.printed import Printed
 
 
 def rows_matching(result: pd.DataFrame, where: Mapping[str, Any]) -> Bools:
-    """Which rows have in each column the given value, one of a list, or a value that keeps to a table of bounds.
+    """Mark the rows that match `where`, which gives a value, a list of values or bounds for each column.
 
-    A value that could never occur is an error, or a slip would pass for a count of 0.
+    A value that could never occur is an error, because a typo would otherwise give a count of 0.
     """
     fields = fields_of(result)
     labels = {*by_of(result), *(name for name, field in fields.items() if field.is_setting or field.names_row)}
@@ -44,7 +44,7 @@ def in_order(values: Iterable[Any], first: Sequence[Any]) -> list[Any]:
 
 
 def cell_key_columns(result: pd.DataFrame) -> list[str]:
-    """The columns that name a result's cells. In a result with a row for each arm, that is all but the arm's."""
+    """The columns that a result is grouped by, without the column that names the arms."""
     return [name for name in by_of(result) if name != constant(result, "on")]
 
 

@@ -9,7 +9,7 @@ from webmcp_stats.render import escape
 
 
 def _quoted(value: object) -> str:
-    """A value for TOML, or text for YAML. But for TOML's tables, both read JSON's spelling once DEL is escaped too."""
+    """Write a TOML value or a YAML string. Except for TOML's tables, both accept JSON in which DEL is escaped."""
     if isinstance(value, dict):
         keys = [key if key.isascii() and key.isidentifier() else _quoted(key) for key in value]
         return "{ " + ", ".join(map("{} = {}".format, keys, map(_quoted, value.values()))) + " }"
@@ -24,7 +24,7 @@ def fill(template: str, **values: object) -> str:
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("webmcp_stats.study"),
-        # LaTeX is full of the usual braces.
+        # Jinja's default delimiters would clash with LaTeX's braces.
         block_start_string="<%",
         block_end_string="%>",
         variable_start_string="<<",

@@ -1,4 +1,4 @@
-"""What a step gives back to the Dataset that called it."""
+"""The result of a preparation step, such as `join` or `derive`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ def following_conditions(data: Tables, runs: pd.DataFrame) -> dict[str, pd.DataF
     before, after = data.runs["condition"], runs["condition"].astype("string")
     if before.astype("string").equals(after):
         return {"runs": runs}
-    # A row outside any run follows its condition only if all the runs of that condition got the same new one.
+    # A row that belongs to no run is relabelled only if all the runs of its condition got the same new condition.
     pairs = pd.DataFrame({"old": before, "new": after}).drop_duplicates().drop_duplicates("old", keep=False).dropna()
     renamed = dict(zip(pairs["old"], pairs["new"], strict=True))
     of_run = dict(zip(runs["run_id"], after, strict=True))

@@ -265,12 +265,12 @@ def _split(runs: pd.DataFrame, name: str, pattern: NamePattern) -> "tuple[pd.Dat
 
 def _check_derivable(name: str) -> None:
     if name in ("run_id", "source"):
-        raise OptionError(f"`{name}` ties the runs to the other tables, so it cannot be derived.")
+        raise OptionError(f"`{name}` links the runs to the other tables, so it cannot be derived.")
 
 
 def _with_values(runs: pd.DataFrame, columns: "Mapping[str, pd.Series[Any]]") -> pd.DataFrame:
     runs = with_columns(runs, columns)
-    # Our own columns have types to keep, and the next formula may use `tokens`.
+    # Standard columns must keep their types, and `tokens` must be up to date for the next formula.
     return to_frame(from_frame("runs", runs)) if columns.keys() & TABLES["runs"].keys() else runs
 
 

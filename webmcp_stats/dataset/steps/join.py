@@ -16,7 +16,7 @@ from webmcp_stats.schema import TABLES
 from webmcp_stats.wording import counted, listed, some_of
 
 _BOOKKEEPING = ("source", "run_id", "logged_id")
-# One value of these, copied to several runs, would be counted as several observations.
+# If one of these measurements were copied to several runs, it would count as several observations.
 _MEASUREMENTS = [name for name, column in TABLES["runs"].items() if column.kind in ("integer", "number", "boolean")]
 _MOST_KEYS_RECORDED = 1000
 _SEPARATOR = "\x1f"  # the ASCII unit separator, which labels do not hold
@@ -72,13 +72,13 @@ def join(data: Tables, other: Tables, on: Sequence[str]) -> Change:
 
 
 def _with_verdicts_kept(joined: pd.DataFrame, data: Tables, other: Tables) -> tuple[pd.DataFrame, int]:
-    """Apply the rule of `load` to a verdict and an error that meet through the join, and count the runs affected.
+    """Resolve runs that have both a verdict and an error after the join, as `load` does, and count them.
 
     In a user's own files, a run with a verdict keeps it, unless the user has mapped `error`.
     """
     before = data.runs
     was_graded, is_graded = (runs["passed"].notna() | runs["score"].notna() for runs in (before, joined))
-    if "original_passed" in joined:  # it was a word such as "ERROR", which a score does not outweigh
+    if "original_passed" in joined:  # the verdict was a word such as "ERROR", so the error is kept
         is_graded &= joined["passed"].notna() | joined["original_passed"].isna()
     had_own_error = before["error"].notna() & ~was_graded & before["source"].isin(_files_with_own_errors(data))
     gains_own_error = before["error"].isna() & joined["error"].notna() & bool(_files_with_own_errors(other))
@@ -90,7 +90,7 @@ def _with_verdicts_kept(joined: pd.DataFrame, data: Tables, other: Tables) -> tu
 
 
 def _files_with_own_errors(data: Tables) -> list[str]:
-    """List the user's own files whose `error` is only a field of that name."""
+    """List the user's own files whose `error` column was recognised by its name, and not mapped explicitly."""
     own = data.sources[data.sources["format"].isin(["table", "dataframe"])]
     is_mapped = {text: "error" in json.loads(text).get("mapped", ()) for text in own["read_as"].dropna().unique()}
     return [path for path, text in zip(own["path"], own["read_as"], strict=True) if not is_mapped.get(text)]

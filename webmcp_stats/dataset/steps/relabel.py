@@ -46,14 +46,14 @@ def relabel(data: Tables, renames: Mapping[str, Mapping[Any, Any]]) -> Change:
 
 
 def _typed_like(old: "pd.Series[Any]", new: "pd.Series[Any]") -> "pd.Series[Any]":
-    """An ordered categorical stays one, with each new label in the place of the first label that it replaces."""
+    """Keep the order of an ordered categorical. A new label takes the position of the first label it replaces."""
     if not (isinstance(old.dtype, pd.CategoricalDtype) and old.dtype.ordered):
         return new.convert_dtypes()
     return new.astype(pd.CategoricalDtype(new.iloc[old.cat.codes.argsort()].dropna().unique(), ordered=True))
 
 
 def _as_key(label: object) -> str:
-    """A label as TOML writes it in a key, which is always text."""
+    """Write a label as text, since a TOML key is always text."""
     if isinstance(label, bool):
         return str(label).lower()
     return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
