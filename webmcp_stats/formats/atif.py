@@ -244,7 +244,7 @@ def _exceeds(turn: Record, whole: str, part: str) -> bool:
     return bool(turn[part]) and turn[whole] is not None and read <= turn[whole] < read + turn[part]
 
 
-def _calls(step: Record, turn: int | None) -> tuple[list[Record], list[str | None]]:
+def _calls(step: Record, turn: int | None) -> tuple[list[Record], list[object]]:
     """Return a step's tool calls, and the text of the results that answer none of them.
 
     A result normally names its call. Results that do not, such as a terminal's output, answer the last calls.

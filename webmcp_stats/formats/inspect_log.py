@@ -297,7 +297,7 @@ class Transcript:
         self.turns.append(turn)
         for choice in objects(output, "choices")[:1] if is_own else ():
             reply = mapping(choice, "message")
-            self._said.add_reply(*self._resolved_content([reply]), turn=len(self.turns), agent=agent)
+            self._said.add_reply(self._resolved_content([reply])[0], len(self.turns), agent)
             self._request_calls(reply, len(self.turns))
             if role == "agent":
                 self.ends_with_call = bool(reply.get("tool_calls"))

@@ -17,12 +17,15 @@ from webmcp_stats.loading.assembling.batch import ROW_TABLES, Batch, of_files, w
 from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, Duplicates, Positions, RunKeys, find_copies
 from webmcp_stats.loading.assembling.origins import FILE, RUN
 from webmcp_stats.loading.assembling.path_conditions import check_places
+from webmcp_stats.loading.files.protocol import Note
 from webmcp_stats.loading.finding.sources import DUPLICATE, NO_IDS, Source, nothing_found, raise_for_broken
-from webmcp_stats.loading.logs.shared_task_names import FINGERPRINT, separated_tasks
 from webmcp_stats.parsing import limits
 from webmcp_stats.schema import TABLES
+from webmcp_stats.wording import some_of
 
 _MEMORY_BYTES = 48 << 20
+_FINGERPRINT = "task_fingerprint"  # the column that holds a task's name, a space and a hash of the task's content
+_HASH = r" #[0-9a-f]{8}$"
 _KEYS = ["run_id", "suite", "repeat", "recorded_at", *CELL, *MEASURES]
 
 
@@ -47,12 +50,12 @@ class Assembly:
     def __init__(self, batches: Iterable[Batch], scratch: Path | None = None) -> None:
         self._scratch = scratch
         self._gather(batches)
-        if FINGERPRINT in self.schemas["runs"].names:
+        if _FINGERPRINT in self.schemas["runs"].names:
             self._separate_tasks()
 
     def _separate_tasks(self) -> None:
         """Rename the tasks to which different files give one name, although their content differs."""
-        tasks = separated_tasks(self.runs(["task", FINGERPRINT]), self.sources)
+        tasks = _separated_tasks(self.runs(["task", _FINGERPRINT]), self.sources)
         if tasks is None:
             return
         sources = self.sources
@@ -195,6 +198,32 @@ class Assembly:
                     )
                     rows = rows.filter(is_kept)
             yield widened(rows, self.schemas[name])
+
+
+def _separated_tasks(runs: pa.Table, sources: list[Source]) -> pa.Array | None:
+    """Return the runs' tasks with each shared name replaced by the fingerprint, or None if no name is shared.
+
+    Tasks that the user has named, with `columns`, a path or `relabel`, are left as they are.
+    """
+    distinct = pc.unique(runs[_FINGERPRINT].cast(TEXT))
+    if len(pc.unique(pc.replace_substring_regex(distinct, _HASH, ""))) == len(distinct):
+        return None
+    frame = to_frame(runs)
+    task, fingerprint = frame["task"], frame[_FINGERPRINT].astype(frame["task"].dtype)
+    name = fingerprint.str.replace(_HASH, "", regex=True)
+    is_mapped = frame[FILE].isin([index for index, source in enumerate(sources) if "task" in source.mapped])
+    name = name.where(((task == name) | (task == fingerprint)).fillna(False) & ~is_mapped)
+    is_renamed = ((fingerprint.groupby(name).transform("nunique") > 1) & (task != fingerprint)).fillna(False)
+    if not is_renamed.any():
+        return None
+    for index, names in task[is_renamed].groupby(frame[FILE]):
+        text = (
+            f"another file has a different test under the same name as {some_of(list(map(repr, pd.unique(names))), 3)}"
+            ", so a hash of each test's content was added to its name. To pair such tests anyway, map 'task' "
+            "with `columns`, or use `relabel`"
+        )
+        sources[int(str(index))].remark(Note(text, warns=True))
+    return pa.array(task.mask(is_renamed, fingerprint), TEXT)
 
 
 def _spilled(rows: pa.Table, folder: Path) -> Path:
