@@ -273,8 +273,8 @@ def _note_fits(notes: Notes, cells: TrendCells, columns: ResultColumns, obstacle
     if cells.measured.takes_logs:
         capped = runs.cells.tally(runs.is_limited & cells.kept)
         notes.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')}, which hides some spending", capped)
-    for name in runs.mixed if runs.cluster not in runs.mixed else ():
-        _note_pooling(notes, cells, name, columns["tasks"])
+    if runs.mixed and runs.cluster not in runs.mixed:
+        _note_pooling(notes, cells, max(runs.mixed, key=lambda name: runs.mixed[name].max()), columns["tasks"])
 
 
 def _note_pooling(notes: Notes, cells: TrendCells, name: str, tasks: Ints) -> None:
