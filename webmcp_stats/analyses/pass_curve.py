@@ -347,7 +347,7 @@ def _caps(rows: pd.DataFrame, spending: str, labels: Labels) -> Iterator[Finding
         )
     ]
     text = f"A cap stopped runs that might have passed later, so the curve may be too low for {some_of(parts, 3)}."
-    yield Finding(text, last.index[is_capped].tolist())
+    yield Finding(text, last.index[is_capped].tolist(), ["budget", "n_capped", "n_failed", "capped_from"])
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:

@@ -354,7 +354,7 @@ def _describe_slopes(rows: pd.DataFrame, labels: Labels) -> Finding:
     if len(unclear := rows[rows["p"] > 1 - rows["confidence"]]):
         names = "" if len(rows) == 1 else f" for {some_of(unclear['_name'].tolist(), 3)}"
         text += f" The trend is not statistically significant{names}."
-    return Finding(text, rows.index.tolist())
+    return Finding(text, rows.index.tolist(), [column, "p"])
 
 
 def _describe_halves(fitted: pd.DataFrame, labels: Labels) -> Finding:
@@ -368,7 +368,7 @@ def _describe_halves(fitted: pd.DataFrame, labels: Labels) -> Finding:
     if len(outside := rows[(rows["x_at_half"] < rows["x_min"]) | (rows["x_at_half"] > rows["x_max"])]):
         names = "" if len(rows) == 1 else f" for {some_of(outside['_name'].tolist(), 3)}"
         text += f" This is an extrapolation beyond the data{names}."
-    return Finding(text, rows.index.tolist())
+    return Finding(text, rows.index.tolist(), ["x_at_half"])
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
