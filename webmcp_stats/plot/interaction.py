@@ -49,7 +49,7 @@ def interaction(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     3
     """
     result = read_cells(result, "interaction", *_COLUMNS, "significant", "confidence")
-    page, keys = Page(**options), key_columns(result, without=["first", "second"])
+    page, keys = Page(**options), key_columns(result, without=["statistic"])
     pairs = [
         " vs ".join(label(group, page.labels) for group in pair)
         for pair in result[["second", "first"]].to_numpy(object)

@@ -315,8 +315,8 @@ ANALYSIS = Analysis(
     statistic="geometric mean",
     columns={
         "across": Field("Across", is_setting=True),
-        "first": Field(partial(_group_heading, "First"), format="{:g}".format, is_setting=True),
-        "second": Field(partial(_group_heading, "Second"), format="{:g}".format, is_setting=True),
+        "first": Field(partial(_group_heading, "First"), format="{:g}".format, names_row=True),
+        "second": Field(partial(_group_heading, "Second"), format="{:g}".format, names_row=True),
         "tasks_first": Field(
             "Tasks, first",
             "Tasks 20/30 means that 20 tasks of the first group and 30 of the second were compared.",
