@@ -188,7 +188,7 @@ def caveats(rows: pd.DataFrame, labels: Labels, names_rows: bool = False) -> str
 
     The rows must all be of one metric and one pair of arms. With `names_rows`, the sentences say which rows they mean.
     """
-    return lost_runs_caveat(rows, labels) + _caps_caveat(rows, labels, names_rows or len(rows) > 1)
+    return lost_runs_caveat(rows, labels) + caps_caveat(rows, labels, names_rows or len(rows) > 1)
 
 
 def lost_runs_caveat(rows: pd.DataFrame, labels: Labels) -> str:
@@ -205,7 +205,8 @@ def lost_runs_caveat(rows: pd.DataFrame, labels: Labels) -> str:
     )
 
 
-def _caps_caveat(rows: pd.DataFrame, labels: Labels, names_rows: bool) -> str:
+def caps_caveat(rows: pd.DataFrame, labels: Labels, names_rows: bool = False) -> str:
+    """A sentence to append to a finding if caps account for much of a difference in pass rates, or else nothing."""
     due = rows[is_due_to_caps(rows)]
     if due.empty:
         return ""
