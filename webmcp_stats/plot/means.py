@@ -58,7 +58,7 @@ def means(
     >>> import webmcp_stats as ws
     >>> data = ws.example()
     >>> ws.plot.means(ws.summarize(data), data).caption
-    'Tokens, over completed runs. ...'
+    'Tokens. ...'
     """
     result = read_result(result, "means", "metric", "mean", "mean_low", "mean_high")
     page = Page(**options)

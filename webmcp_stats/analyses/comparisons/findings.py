@@ -293,7 +293,10 @@ def _several_rows(rows: pd.DataFrame, labels: Labels, change: str) -> Iterator[F
             f"{text} {'Each of these changes' if len(changed) > 1 else 'This change'} is {significant}.", changed
         )
     elif len(small):
-        clause = f"{none} shows that the {name} in {treatment} and in {baseline} differed by more than {margin}."
+        clause = (
+            f"{none} shows a difference in {name} between {treatment} and {baseline} that is both statistically "
+            f"significant and larger than {margin}."
+        )
         yield Finding(with_design(rows, labels, clause), tested.index.tolist(), [change])
     elif len(tested):
         clause = f"{none} shows a difference in {name} between {treatment} and {baseline} that is {significant}."
