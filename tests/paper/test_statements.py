@@ -147,3 +147,10 @@ def test_the_report_warns_of_repeats_beyond_the_plan(report):
         runs.assign(repeat=runs.index % 6 + 1), COMPARE + 'by = []\nscope = "these-tasks"\nplanned_repeats = 4'
     )
     assert "Table 1: The data has 2 repeats more than planned" in page_text(out).partition("We compared")[0]
+
+
+def test_a_finding_says_when_no_change_could_have_been_significant():
+    for repeats, is_said in ((2, True), (6, False)):
+        runs = grid(repeats, condition=["old", "new"], task=list("abc"))
+        runs["tokens"] = 1000 + 2 * (runs.index % repeats) + (runs["condition"] == "new")
+        assert ("too few" in findings(ws.compare(runs, "old", "new"))) == is_said

@@ -255,7 +255,7 @@ ANALYSIS = Analysis(
         **RESAMPLING,
     },
     table=_table,
-    caption=subject,
+    caption=lambda result, labels: f"{subject(result, labels)}: summary statistics",
     findings=_findings,
     methods=_methods,
     figures=("means", "conditions", "distribution", "pareto"),

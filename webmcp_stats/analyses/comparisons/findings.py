@@ -276,10 +276,10 @@ def _several_rows(rows: pd.DataFrame, labels: Labels, change: str) -> Iterator[F
         return Finding(text + caveats(some, labels, names_rows=True), some.index.tolist(), [change])
 
     def share(some: pd.DataFrame) -> str:
-        return f"In {len(some):,} of the {len(rows):,} comparisons"
+        return f"In {'each' if len(some) == len(rows) else f'{len(some):,}'} of the {len(rows):,} comparisons"
 
     tested = rows.drop(untested.index)
-    none = f"none of the {len(tested):,} comparisons" if untested.empty else "none of the tested comparisons"
+    none = f"none of the {len(tested):,} comparisons" if untested.empty and len(rows) > 2 else "no tested comparison"
     if len(changed):
         # A rank test can be significant while the medians are equal, and then the test gives the direction.
         direction = changed["difference"].where(changed["difference"] != 0, changed["rank_biserial"])
@@ -301,6 +301,8 @@ def _several_rows(rows: pd.DataFrame, labels: Labels, change: str) -> Iterator[F
     elif len(tested):
         clause = f"{none} shows a difference in {name} between {treatment} and {baseline} that is {significant}."
         text = with_design(rows, labels, clause)
+        if (tested["p_min"] > tested["alpha"]).all() and (tested["difference"] != 0).any():
+            text += " However, these runs are too few, or too often tied, for any change to be significant."
         if is_flat.any():
             yield Finding(text, tested.index.tolist(), [change])
         else:
