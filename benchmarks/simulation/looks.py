@@ -22,7 +22,7 @@ def any_rejection(generator, studies, case, planned, scope, is_planned=True):
 
 def tables():
     cost = partial(windtunnel, "cost_usd", "cu-openai", "wm-claude")
-    mean, passed = {"statistic": "mean"}, {"metric": "passed"}
+    mean, passed = {"statistic": "mean", "resamples": measures.RESAMPLES}, {"metric": "passed"}
     cases = {
         "Lognormal": (partial(scaled_noise, lognormal), {}),
         "A tenth cost tenfold": (partial(scaled_noise, costly_path), {}),

@@ -47,7 +47,7 @@ class Strata(NamedTuple):
         sizes = np.bincount(tasks.stratum_labels.cell, minlength=len(tasks.units.counts))
         return cls(means, divide(squares * repeats, repeats - 1), repeats, tasks.shares_of_cell, sizes)
 
-    def total(self, values: Floats) -> Floats:
+    def total(self, values: Floats | Bools) -> Floats:
         return segment_sums(values, self.sizes)
 
     @property
@@ -90,7 +90,7 @@ class Strata(NamedTuple):
         rates = (self.means * self.repeats + each) / repeats
         variances = divide(rates * (1 - rates) * repeats, repeats - 1)
         variances = np.where(self.repeats < 2, _LARGEST_VARIANCE_OF_A_PASS, variances)
-        return self._replace(means=rates, variances=variances, repeats=repeats)
+        return self._replace(means=rates, variances=variances * self.repeats / repeats)
 
     @property
     def variance(self) -> Floats:
@@ -109,10 +109,9 @@ class Strata(NamedTuple):
             return Interval(np.clip(adjusted.mean - reach, 0, self.mean), np.clip(adjusted.mean + reach, self.mean, 1))
         strata, mean = self.completed(is_relative), self.mean
         reach = critical_t(satterthwaite(strata), confidence) * np.sqrt(strata.variance)
-        factor, has_log = (
-            np.exp(divide(reach, np.abs(mean))),
-            is_relative & (self.total(self.means < 0) == 0) & (mean > 0),
-        )
+        has_log = is_relative & (self.total(self.means < 0) == 0) & (mean > 0)
+        with np.errstate(over="ignore"):
+            factor = np.exp(divide(reach, np.abs(mean)))
         return Interval(mean - reach, mean + reach).replaced(has_log, (mean / factor, mean * factor))
 
 

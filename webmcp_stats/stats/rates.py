@@ -57,17 +57,16 @@ class TaskRates:
     def _cost_of_clusters(self, z: float, confidence: float) -> Floats:
         """The design effect, with Korn and Graubard's allowance for having few clusters.
 
-        Unequal weights have a design effect too, where the heavy tasks vary more than the others.
+        Unequal weights have a design effect too, where the heavy tasks vary more than the others, and they leave fewer
+        degrees of freedom than equal weights would.
         """
         units, tasks = self.units, self.units.effective_sizes
         spread = units.mean((self.values - np.repeat(self.rate, units.sizes)) ** 2)
         design_effect = divide(units.variance(self.values) * (tasks - 1), np.where(spread > ROUNDING**2, spread, 0))
-        cost = np.fmax(design_effect, 1)
-        return np.where(
-            units.counts < units.sizes,
-            cost * (critical_t(units.freedom, confidence) / z) ** 2,
-            1 if units.weights is None else cost,
-        )
+        is_clustered = units.counts < units.sizes
+        usual = np.where(is_clustered, z, critical_t(units.sizes - 1, confidence))
+        cost = np.fmax(design_effect, 1) * (critical_t(units.freedom, confidence) / usual) ** 2
+        return np.where(is_clustered | ((units.weights is not None) & (units.sizes > 1)), cost, 1)
 
 
 def rate_shift(baseline: TaskRates, treatment: TaskRates, confidence: float) -> tuple[Interval, Interval]:

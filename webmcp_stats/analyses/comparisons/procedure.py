@@ -124,6 +124,7 @@ def _beyond_the_plan(look: Look) -> str:
 # A table prints a remark that has one of these lists only if it shows one of those columns.
 CHANGES = "difference, change, effect"
 OF_THE_TEST = "(p, p_adjusted, significant)"
+CUT_AT_ZERO = f"the interval ends at 0 because the test rules out a difference of 0 ({CHANGES})"
 _FEW_UNITS_FOR_A_TOTAL = 20
 
 
@@ -210,7 +211,7 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
     if contrast.is_binary:
         uncut = contrast.changes_for_verdicts[0]
         is_cut = (contrast.effect.change.low > uncut.low) | (contrast.effect.change.high < uncut.high)
-        notes.add(is_cut, f"the interval ends at 0 because the test rules out a difference of 0 ({CHANGES})")
+        notes.add(is_cut, CUT_AT_ZERO)
     if choices.margin is not None:
         is_inside = np.maximum(np.abs(columns["change_low"]), np.abs(columns["change_high"])) <= choices.margin
         is_mean_outside = np.maximum(-columns["mean_change_low"], columns["mean_change_high"]) > choices.margin
