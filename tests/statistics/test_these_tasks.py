@@ -45,7 +45,10 @@ def test_the_typical_change_is_welchs_t_summed_over_tasks(models):
 def test_the_change_in_the_mean_uses_the_log_ratio():
     runs = experiment(repeats=(4, 4))
     means = runs.groupby("condition")["tokens"].mean()
-    _, error, freedom = welch(runs, runs["tokens"] / runs["condition"].map(means))
+    cells = runs.groupby(["condition", "task"])["tokens"].agg(["mean", "var"])
+    typical = (cells["var"] / cells["mean"] ** 2).groupby("condition").transform("mean") * cells["mean"] ** 2
+    parts = np.maximum(cells["var"], (3 * cells["var"] + typical) / 4).div(means**2, level="condition") / 4 / 4**2
+    error, freedom = np.sqrt(parts.sum()), parts.sum() ** 2 / (parts**2 / 3).sum()
     log_ratio = np.log(means["new"] / means["old"])
     row = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean").iloc[0]
     assert row["p"] == pytest.approx(2 * stats.t.sf(abs(log_ratio) / error, freedom))
@@ -96,7 +99,7 @@ def test_identical_repeats_get_the_sign_test():
 @pytest.mark.parametrize("options", [{"scope": SCOPE}, {"weights": "w"}, {"scope": SCOPE, "weights": "w"}])
 @pytest.mark.parametrize("models", [("m",), ("m", "n")])
 def test_rank_separates_two_arms_exactly_where_compare_does(metric, options, models):
-    runs = experiment(tasks=6, models=models, seed=3).iloc[4:]
+    runs = experiment(tasks=6, repeats=(4, 5), models=models, seed=3).iloc[5:]
     runs["w"] = np.random.default_rng(1).uniform(1, 1.2, len(runs)) * runs["task"].map({"t1": 3, "t2": 2}).fillna(1)
     runs = pd.concat([runs, runs.assign(repeat=runs["repeat"] + 5)], ignore_index=True)
     p = ws.overall(runs, "old", "new", metric=metric, **options)["p"].item()

@@ -180,7 +180,7 @@ def pass_rates(
     check_fraction("confidence", confidence, 0.95)
     attempts = [] if k is None else whole_numbers("k", k)
     if include == "passed":
-        raise OptionError("Passing runs always pass. For pass rates, use include='completed' or 'all'.")
+        raise OptionError("include='passed' would make every pass rate 100%. Use include='completed' or 'all'.")
     runs = Runs.read(data, by, [*_SPENDING, "stated_accuracy", "stated_runs"], cluster=cluster, weights=weights)
     if "passed" not in runs.frame:
         raise DataError("Pass rates need a `passed` column. Name yours with ws.load(..., columns={'passed': ...}).")
@@ -319,12 +319,12 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         with_errors = [
             f"{percent(rate)} for {name}" for rate, name in zip(rows["rate_with_errors"], names, strict=True)
         ]
-        text = f"Counting errors as failures gives {some_of(np.array(with_errors)[has_errors].tolist())}."
+        text = f"If errors are counted as failures, the pass rate is {some_of(np.array(with_errors)[has_errors].tolist())}."
         yield Finding(text, rows.index[has_errors].tolist())
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
-    yield "Rates were given Wilson's interval."
+    yield "Confidence intervals for pass rates used Wilson's method."
     if (result["tasks"] > 1).any():
         if "weighted_by" not in result:
             yield "Tasks had equal weight in a rate."

@@ -148,16 +148,22 @@ COLUMNS = {
     "target_power": Field("Target power", format=level, is_setting=True),
     "n_pilot": Field("Pilot runs"),
     "tasks": Field("Pilot tasks"),
-    "repeats": Field("Repeats", "Repeats are the runs of each task with each model, in each arm.", names_row=True),
-    "power": Field("Power now", "Power is the chance of detecting the change if it is real.", percent),
+    "repeats": Field(
+        "Repeats", "Repeats is the number of runs of each task with each model, in each arm.", names_row=True
+    ),
+    "power": Field(
+        "Power now", "Power now is the chance that an experiment of the pilot's size would detect the change.", percent
+    ),
     "tasks_needed": Field("Tasks needed"),
     "repeats_needed": Field(
         "Repeats needed", "The repeats needed are the runs of each task with each model, in each arm."
     ),
-    "runs_needed": Field("Runs needed", "The runs needed are those of each arm, over all its models."),
-    "runs_floor": Field("Floor", "With fewer runs per arm than the floor, no outcome is significant."),
+    "runs_needed": Field("Runs needed", "Runs needed is the total number of runs in each arm."),
+    "runs_floor": Field("Minimum", "With fewer runs per arm than the minimum, no result can be significant."),
     "repeat_share": Field(
-        "Removable", "Removable is the share of the variance at one repeat that more repeats can remove.", percent
+        "Removable",
+        "Removable is the share of the variance that is noise between runs, which more repeats reduce.",
+        percent,
     ),
     "power_at_{}": Field("At {}", "At 10 is the power with 10 runs per arm, 10 tasks or 10 repeats.", percent),
     **SCOPE,
@@ -178,8 +184,11 @@ def table(result: pd.DataFrame) -> list[str]:
 
 def caption(result: pd.DataFrame, labels: Labels) -> str:
     change, power = constant(result, "change"), constant(result, "target_power")
-    aim = f" to detect {signed_percent(change)} with {level(power)} power" if change and power else ""
-    return f"{subject(result, labels)}: {'tasks and runs' if has_any(result, 'repeats') else 'runs'} per arm{aim}"
+    aim = f" to detect a change of {signed_percent(change)} with {level(power)} power" if change and power else ""
+    sizes = (
+        "repeats" if has_any(result, "repeats_needed") else "tasks" if has_any(result, "repeats") else "runs per arm"
+    )
+    return f"{subject(result, labels)}: the number of {sizes} needed{aim}"
 
 
 def findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
@@ -192,13 +201,19 @@ def findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     of_runs, of_tasks = (result[is_planned & rows] for rows in (result["repeats"].isna(), result["repeats"].notna()))
     if len(of_runs):
         most = names[of_runs.index].iloc[int(of_runs["runs_needed"].argmax())]
-        hardest = f", and the most in {most}" if of_runs["runs_needed"].nunique() > 1 else ""
-        yield Finding(f"{aim} takes {span(of_runs['runs_needed'])} runs per arm{hardest}.", of_runs.index.tolist())
+        needs = f"takes {span(of_runs['runs_needed'])} runs per arm"
+        if "repeats_needed" in of_runs and of_runs["repeats_needed"].notna().all():
+            needs = f"on these tasks takes {span(of_runs['repeats_needed'])} repeats, or {needs.removeprefix('takes ')}"
+        hardest = f" The most runs are needed for {most}." if of_runs["runs_needed"].nunique() > 1 else ""
+        yield Finding(f"{aim} {needs}.{hardest}", of_runs.index.tolist())
     for name, rows in list(of_tasks.groupby(names[of_tasks.index], sort=False))[: MOST_FINDINGS - 2]:
         where = "" if names.nunique() == 1 else f" in {name}"
-        yield Finding(f"{aim}{where} takes {_tasks_or_repeats(rows)}", rows.index.tolist())
+        yield Finding(f"{aim}{where}, on tasks like these, takes {_tasks_or_repeats(rows)}", rows.index.tolist())
     if unplanned := [name for name in names.unique() if name not in set(names[is_planned])]:
-        yield Finding(f"The pilot gives no plan for {some_of(unplanned)}.", names.index[names.isin(unplanned)].tolist())
+        yield Finding(
+            f"No sample size could be given for {some_of(unplanned)}. The notes say why.",
+            names.index[names.isin(unplanned)].tolist(),
+        )
 
 
 def _tasks_or_repeats(rows: pd.DataFrame) -> str:
@@ -207,19 +222,21 @@ def _tasks_or_repeats(rows: pd.DataFrame) -> str:
         f"{counted(row.tasks_needed, 'task')} with {counted(row.repeats, 'repeat')}" for row in ends.itertuples()
     ]
     share = rows["repeat_share"].iloc[0]
-    advice = "so more tasks help more than more repeats" if share < 0.5 else "so repeats help if new tasks are costly"
-    removable = "" if pd.isna(share) else f" Repeats can remove {percent(share)} of the variance, {advice}."
+    advice = "so adding tasks helps more than adding repeats" if share < 0.5 else "so adding repeats also helps"
+    removable = "" if pd.isna(share) else f" Noise between runs makes up {percent(share)} of the variance, {advice}."
     return f"{', or '.join(options)}.{removable}"
 
 
 def methods(result: pd.DataFrame) -> Iterator[str]:
-    if result["repeats"].isna().any():
-        yield "The power within one task was that of the exact test, for a treatment that scales every run alike."
+    if (result["tasks"] <= 1).any():
+        yield "Power within one task was computed for the exact test, assuming that every run changes by one factor."
+    if ((result["tasks"] > 1) & result["repeats"].isna()).any():
+        yield "Power for a fixed suite of tasks was computed from the variance between the pilot's repeats."
     if result["repeats"].notna().any():
-        yield "The power over several tasks was that of paired t, from the pilot's variances between and within tasks."
-    yield "Each power was averaged over the spreads, or the rates, that could have given the pilot."
+        yield "Power over several tasks was computed for the paired t test, from the pilot's variances between and within tasks."
+    yield "Power was averaged over the uncertainty in the pilot's standard deviation or pass rate."
     if (result["correction"] != "none").any():
-        yield "A correction was counted at its strictest, as if only one cell changed."
+        yield "The correction for multiple tests assumed the worst case, in which only one cell changes."
 
 
 _SMALL_PILOT = 10
@@ -265,8 +282,8 @@ def plan(
     """From pilot runs, the power of `compare` to detect a change, and the runs or the tasks that each cell needs.
 
     A cell of one task gets the runs per arm. A cell of several gets the tasks at each number of repeats. The power
-    allows for what a small pilot leaves unknown, so it is reached on average. The correction is counted at its
-    strictest, as if only that cell changed.
+    allows for the uncertainty of a small pilot, so it is reached on average. A correction for multiple tests assumes
+    the worst case, in which only that cell changes.
 
     Parameters
     ----------
@@ -288,7 +305,7 @@ def plan(
     repeats : int or list of int
         For a cell of several tasks, the runs of each task in each arm. Each gives a row.
     seed : int
-        Of the simulation.
+        The seed of the simulation.
 
     Returns
     -------
@@ -362,22 +379,22 @@ def plan(
             plans = [_plan_tasks(variances, each, tasks, measured, can_change, aim) for each in each_repeats]
         tables += [result_table(cells.keys, settings | columns)[tasks > 1] for columns in plans]
     result = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
-    result["method"] += f", at alpha {cell_alpha:.3g} per cell, averaged over what the pilot leaves unknown"
+    result["method"] += f", at alpha {cell_alpha:.3g} per cell, allowing for the uncertainty of the pilot"
     counts = ("runs_needed", "runs_floor", "repeats", "tasks_needed", "repeats_needed")
     return result.astype({name: "Int64" for name in counts if name in result})
 
 
 _ONE_ARM = (
-    "The pilot has one arm, which cannot show how much tasks differ in their change, so the plan is a best case. "
-    "Run a treatment on the same tasks too."
+    "The pilot has only one arm, so it cannot show how much the change varies between tasks, and the plan is a best "
+    "case. For a realistic plan, also run a treatment on the same tasks."
 )
 
 
 def _note_impossible(samples: Samples, measured: Measured, change: float) -> Bools:
     """Mark the cells in which the change could happen, and say why it could not in the others."""
     is_past_one = measured.is_binary & (samples.mean() * (1 + change) > 1)
-    measured.notes.add(is_past_one, "that change would take the rate past 100%")
-    measured.notes.add(samples.mean() == 0, "the pilot's mean is 0, which cannot change by a fraction")
+    measured.notes.add(is_past_one, "this change would raise the rate above 100%")
+    measured.notes.add(samples.mean() == 0, "the pilot's mean is 0, so a relative change is undefined")
     can_change: Bools = ~is_past_one & (samples.mean() != 0)
     return can_change
 
@@ -395,14 +412,12 @@ def _plan_runs(samples: Samples, measured: Measured, can_change: Bools, aim: _Ai
 
     notes = Notes.after(measured.notes.column)
     notes.add(samples.sizes < 2, "a pilot needs at least two runs")
-    notes.add(is_planned & np.isnan(needed), f"this needs over {MOST_RUNS:,} runs per arm")
+    notes.add(is_planned & np.isnan(needed), f"more than {MOST_RUNS:,} runs per arm would be needed")
     notes.add((sd == 0) & (not measured.is_binary), "no variation observed, so this plan is a best case")
-    notes.add((sd > 0) & (samples.sizes < _SMALL_PILOT), "so small a pilot gives only a rough guide")
+    notes.add((sd > 0) & (samples.sizes < _SMALL_PILOT), "the pilot has few runs, so this plan is only a rough guide")
     distinct = samples.total(np.diff(samples.values, prepend=np.nan) != 0)
     is_tied = (sd > 0) & (2 * distinct <= samples.sizes) & (not measured.is_binary)
-    notes.add(
-        is_tied, "the pilot is heavily tied, and a small count cannot change by a fraction, so this plan is rough"
-    )
+    notes.add(is_tied, "the pilot has many tied values, so this plan is only a rough guide")
     method = "Fisher's exact test" if measured.is_binary else f"Mann-Whitney test, simulated with seed {seed}"
     unused = dict.fromkeys(("repeats", "tasks_needed", "repeat_share"), np.nan)
     return {"runs_needed": needed, **unused, **powers, "method": method, "notes": notes.column}
@@ -418,10 +433,12 @@ def _plan_tasks(
     powers, needed = aim.powers(curve, tasks, is_planned)
 
     notes = Notes.after(measured.notes.column)
-    notes.add(np.isnan(variance), "the pilot repeats no task, so it cannot show what repeats would do")
-    notes.add(is_planned & np.isnan(needed), f"this needs over {MOST_TASKS:,} tasks")
-    notes.add(~variances.has_second_arm, "with one arm in the pilot, this best case has every task change alike")
-    notes.add(tasks < _SMALL_PILOT, "so few tasks give only a rough guide")
+    notes.add(np.isnan(variance), "the pilot has one run of each task, so the benefit of repeats is unknown")
+    notes.add(is_planned & np.isnan(needed), f"more than {MOST_TASKS:,} tasks would be needed")
+    notes.add(
+        ~variances.has_second_arm, "the pilot has one arm, so this is a best case in which all tasks change equally"
+    )
+    notes.add(tasks < _SMALL_PILOT, "the pilot has few tasks, so this plan is only a rough guide")
     return {
         "repeats": repeats,
         "tasks_needed": needed,
@@ -468,7 +485,9 @@ def _read_pilot(data: Data, baseline: object, metric: str, on: str, by: Names) -
     arms = take(data, [on])
     if on not in runs.by and has_values(arms, on) and arms[on].nunique() > 1:
         listed = ", ".join(sorted(map(str, arms[on].dropna().unique())))
-        raise OptionError(f"Say which {on} is the pilot, with `baseline`. Choose from: {listed}.")
+        raise OptionError(
+            f"The data has several values of {on!r}. Pass the pilot's as `baseline`. Choose from: {listed}."
+        )
     return runs
 
 
@@ -488,7 +507,7 @@ def _check_options(
     if not isinstance(change, Real) or not -1 < float(change) < np.inf or float(change) == 0:
         raise OptionError(f"change must be a fraction above -1 and not 0, such as -0.1 for 10% less, not {change!r}.")
     if alternative == ("greater" if float(change) < 0 else "less"):
-        raise OptionError(f"alternative={alternative!r} cannot detect a change of {change}. Turn one of them round.")
+        raise OptionError(f"alternative={alternative!r} cannot detect a change of {change}. Reverse one of the two.")
 
 
 ANALYSIS = Analysis(

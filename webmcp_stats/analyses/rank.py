@@ -206,7 +206,10 @@ class Standings:
         return PairTests(estimates[second] - estimates[first], test.tails, np.ones_like(first), is_partial=False)
 
 
-_UNEVEN = "The order comes from comparing each pair on the tasks and models that both ran, and not from the estimates"
+_UNEVEN = (
+    "The arms did not all run the same tasks and models. Each pair was compared on those that both ran, so the order "
+    "can differ from that of the estimates"
+)
 
 
 def table(result: pd.DataFrame) -> list[str]:
@@ -264,22 +267,28 @@ def _of_one_ranking(rows: pd.DataFrame, on: str, opening: str, labels: Labels) -
     if first["is_uneven"]:
         text += f"{'comes' if len(top) == 1 else 'come'} first in {name}. {_UNEVEN}"
     else:
-        text += f"{'has' if len(top) == 1 else 'have'} the best {what}, at {amount}"
+        text += f"{'has' if len(top) == 1 else 'have'} the {first['best']}est {what}, at {amount}"
     contenders = "any of the arms" if len(leaders) == arms else names(leaders)
-    outlook = "No other arm could be first" if len(leaders) == 1 else f"The data allows {contenders} to be first"
+    outlook = f"Given the uncertainty, {contenders} could be the best"
+    if len(leaders) == 1:
+        outlook = "Every other arm is significantly worse than at least one arm"
+        outlook = "Its lead over every other arm is statistically significant" if first["rank_worst"] == 1 else outlook
     yield Finding(f"{text}. {outlook}.", leaders.index.tolist())
     if 0 < len(trailers) < arms:
-        ending = "is last" if len(trailers) == 1 else "could be last"
-        yield Finding(f"By the same tests, {names(trailers)} {ending}.", trailers.index.tolist())
+        yield Finding(f"Only {names(trailers)} could be the worst.", trailers.index.tolist())
 
 
 def methods(result: pd.DataFrame) -> Iterator[str]:
     if (result["tasks"] > 1).any():
-        yield "For a ranking, every pair of arms was compared by a paired t test on the tasks that both had run."
+        test = "test of the repeats of" if constant(result, "scope") == "these-tasks" else "paired t test on"
+        yield f"For a ranking, every pair of arms was compared by a {test} the tasks that both had run."
     if (result["tasks"] == 1).any():
         yield "For a ranking within one task, every pair of arms was compared by a permutation test of their runs."
     yield "All the pairs of a ranking were corrected together by Holm's method."
-    yield "An arm's best rank was 1 plus the arms that beat it, and its worst rank followed from those that it beat."
+    yield (
+        "An arm's best possible rank was 1 plus the number of arms that were significantly better. Its worst possible "
+        "rank was the number of arms minus the number that were significantly worse."
+    )
     yield from shared_methods(result)
 
 
@@ -287,14 +296,20 @@ def _estimate_heading(result: pd.DataFrame, _labels: Labels) -> str:
     return str(constant(result, "statistic") or "estimate").capitalize()
 
 
-_RANGE = "An arm's true rank lies between its best and its worst, for all arms at once at the table's confidence level."
+_RANGE = "At best and At worst give the range of ranks that is consistent with the data."
 COLUMNS = {
     "best": Field("Best end", is_setting=True),
     "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
     **DISRUPTED,
     "tasks": Field("Tasks"),
-    "tasks_shared": Field("Shared", "Shared is the fewest tasks that the arm has in common with another."),
-    "estimate": Field(_estimate_heading, "Every task weighs the same in an estimate.", format_by_row=estimate_format),
+    "tasks_shared": Field(
+        "Shared", "Shared is the smallest number of tasks that the arm has in common with any other arm."
+    ),
+    "estimate": Field(
+        _estimate_heading,
+        "An estimate gives every task the same weight, unless the table names other weights.",
+        format_by_row=estimate_format,
+    ),
     "is_uneven": Field("Uneven", "In an uneven ranking, the arms did not all run the same tasks and models."),
     "rank": Field("Rank"),
     "rank_best": Field("At best", _RANGE),
@@ -326,7 +341,8 @@ def rank(
     """Each arm's estimate and rank, with the best and the worst rank that the data allows.
 
     Every pair of arms is tested as in `compare`, on the tasks that both ran, and Holm's method corrects all the pairs
-    together. An arm's best rank is 1 plus the arms that beat it. So the ranges hold for all the arms at once.
+    together. An arm's best rank is 1 plus the number of arms that are significantly better. At the given confidence
+    level, every arm's true rank lies in its range.
 
     Parameters
     ----------
@@ -339,7 +355,8 @@ def rank(
     by : str or list of str
         Gives a separate ranking for each value of these columns.
     best : {"high", "low"}, optional
-        Which end is first. It is high for `passed` and `score` and low for spending; other metrics need it.
+        Whether a high or a low value ranks first. The default is high for `passed` and `score` and low for spending.
+        Other metrics have no default.
     include, cluster, scope, weights
         As in `compare`.
     statistic : {"typical", "mean"}
@@ -428,7 +445,7 @@ def rank(
 def _best_end(metric: str, best: Best | None) -> Best:
     best = usual_best(metric) if best is None else best
     if best is None:
-        raise OptionError(f"Say whether more or less of {metric!r} is better, with best='high' or best='low'.")
+        raise OptionError(f"Cannot tell whether more or less of {metric!r} is better. Pass best='high' or best='low'.")
     check_choice("best", best, get_args(Best))
     return best
 
@@ -485,7 +502,10 @@ def _rank_columns(standings: Standings, best: Best, notes: Notes) -> ResultColum
             np.minimum.at(shared, entries[side], tests.tasks)
         is_uneven[entries] = tests.is_partial
     notes.add(tasks == 0, "no runs to rank")
-    notes.add(is_uneven, "estimate: the arms ran different tasks or models, and each figure is of the arm's own")
+    notes.add(
+        is_uneven,
+        "estimate: the arms ran different tasks or models, and each arm's value covers only those that it ran",
+    )
     return {
         "tasks_shared": shared,
         "is_uneven": is_uneven,

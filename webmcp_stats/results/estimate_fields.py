@@ -108,8 +108,8 @@ def _effect_format(row: ResultRow) -> Formatter:
     return _difference_format(row) if is_absolute else signed_percent
 
 
-_CHANGE = "A change is the treatment's value less the baseline's, as a share of the baseline's."
-_POINTS = "A change of rates is in percentage points (pts), and one from a baseline of 0 in the metric's own units."
+_CHANGE = "A change is the treatment's value minus the baseline's, as a share of the baseline's."
+_POINTS = "A change in a rate is in percentage points (pts). A change from a baseline of 0 is in the metric's units."
 COMPARISON = {
     "statistic": replace(SHARED["statistic"], meaning=GEOMETRIC_MEAN),
     "n_baseline": Field(
@@ -133,7 +133,7 @@ COMPARISON = {
     ),
     "n_limited_baseline": Field(
         "Capped baseline",
-        "Capped 4/0 means that a limit, as on turns, stopped 4 runs of the baseline and none of the treatment.",
+        "Capped 4/0 means that a limit on turns, time or tokens stopped 4 baseline runs and no treatment runs.",
         out_of="n_limited_treatment",
         joint_label="Capped",
     ),
@@ -156,7 +156,7 @@ COMPARISON = {
     "mean_treatment": Field("Mean treatment", format_by_row=estimate_format),
     "difference": Field(
         "Difference",
-        "A difference is the treatment's value less the baseline's. For rates it is in percentage points (pts).",
+        "A difference is the treatment's value minus the baseline's. For rates it is in percentage points (pts).",
         format_by_row=_difference_format,
     ),
     "change": Field("Change", _CHANGE, signed_percent),

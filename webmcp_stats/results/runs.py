@@ -238,7 +238,7 @@ class Runs:
 def note_few_units(notes: Notes, units: Ints, cluster: str | None) -> None:
     noun = "tasks" if cluster is None else "clusters"
     is_few = (units > 1) & (units <= FEW_TASKS)
-    notes.add_each(is_few, lambda n: f"with only {n} {noun}, little can be said of other {noun} like these", units)
+    notes.add_each(is_few, lambda n: f"with only {n} {noun}, the result says little about other {noun}", units)
 
 
 def note_few_repeats(notes: Notes, where: Bools) -> None:

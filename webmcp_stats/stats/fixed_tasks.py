@@ -65,15 +65,18 @@ class Strata(NamedTuple):
     def completed(self, is_relative: bool = False) -> "Strata":
         """Give each stratum that has too few repeats at least the average variance of the others.
 
-        With `is_relative`, the standard deviation is taken to be proportional to the mean, as it is for spending.
+        With `is_relative`, the standard deviation is taken to be proportional to the mean, as it is for spending. A
+        few costly tasks then make up most of the variance, and their few repeats can agree by chance. So the average
+        also counts as one more degree of freedom in each stratum whose variance it would raise.
         """
-        if not (is_short := self._is_short).any():
+        if not (is_short := self._is_short).any() and not is_relative:
             return self
         scale = self.means**2 if is_relative else np.ones_like(self.means)
         is_known = ~is_short & (scale > 0)
         average = divide(self.total(np.where(is_known, divide(self.variances, scale), 0)), self.total(is_known * 1.0))
         borrowed = np.nan_to_num(np.repeat(average, self.sizes)) * scale
-        return self._replace(variances=np.where(is_short, np.fmax(self.variances, borrowed), self.variances))
+        blended = self.variances + is_relative * (borrowed - self.variances) / self.repeats
+        return self._replace(variances=np.fmax(self.variances, np.where(is_short, borrowed, blended)))
 
     def relative_to(self, level: Floats) -> "Strata":
         """The strata after dividing their runs by each cell's `level`."""

@@ -158,11 +158,11 @@ def describe_methods(
         totals = totals if units <= MOST_UNITS_RESAMPLED else "Student's t"
         of_mean = f"; mean_change: {totals} of the log ratio" if contrast.takes_logs else ""
         if test == "bootstrap-t":
-            return f"paired {totals} on each {part}'s mean, {unit}{sides}"
+            return f"paired {totals} on each {part}'s mean, with {unit}{sides}"
         if test == "paired-t":
             adjusted = ", with a small-sample adjustment" if is_binary else ""
-            return f"paired t on each {part}'s {value}{adjusted}, {unit}{sides}{of_mean}"
-        name = f"signed-rank test on per-task {statistic}s, {unit}"
+            return f"paired t test on each {part}'s {value}{adjusted}, with {unit}{sides}{of_mean}"
+        name = f"signed-rank test on per-task {statistic}s, with {unit}"
         name = name if test == "signed-rank" else "stratified Mann-Whitney test within tasks"
         medians = f"expanded percentile bootstrap of medians over tasks ({how_drawn(is_enumerated, how)})"
         intervals = f"{CHANGES}: {'Wilson-based intervals' if is_binary else medians}"
@@ -185,11 +185,9 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
         (contrast.tasks > 0) & np.isnan(columns["change"]),
         "the baseline is 0, so a relative change is undefined (change, effect)",
     )
-    notes.add(
-        columns["p"] == SMALLEST_P, f"p is smaller than a float can hold, and this is its upper bound {OF_THE_TEST}"
-    )
+    notes.add(columns["p"] == SMALLEST_P, f"p is too small to represent, so an upper bound is shown {OF_THE_TEST}")
     is_single = np.minimum(baseline.sizes, treatment.sizes) == 1
-    notes.add(is_single, "an arm has one run, so its spread is unknown and the intervals say little")
+    notes.add(is_single, "an arm has only one run, so its spread is unknown and the intervals are unreliable")
     notes.add((baseline.sd() == 0) & (treatment.sd() == 0), "no variation observed")
     note_capped_failures(notes, columns)
     if contrast.takes_logs:
@@ -206,7 +204,7 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
         _note_look(notes, choices.look)
     notes.add(
         contrast.breaks_rank_test,
-        f"there is no p, as the {choices.test} test does not hold its level on these uneven runs, but the default does",
+        f"there is no p, because the {choices.test} test is not valid with these uneven runs, but the default test is",
     )
     if contrast.is_binary:
         uncut = contrast.changes_for_verdicts[0]
@@ -215,9 +213,13 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
     if choices.margin is not None:
         is_inside = np.maximum(np.abs(columns["change_low"]), np.abs(columns["change_high"])) <= choices.margin
         is_mean_outside = np.maximum(-columns["mean_change_low"], columns["mean_change_high"]) > choices.margin
-        notes.add(is_inside & is_mean_outside, "verdict: the change is within the margin, but the mean's may not be")
+        notes.add(
+            is_inside & is_mean_outside,
+            "verdict: the typical change is within the margin, but the change in the mean may not be",
+        )
     notes.add(
-        contrast.mixes_tasks_unevenly, "the arms repeat the tasks unevenly, so the change partly reflects their mix"
+        contrast.mixes_tasks_unevenly,
+        "the arms repeat the tasks unevenly, so part of the change comes from their mix of tasks",
     )
     return notes
 
@@ -249,7 +251,7 @@ def _note_look(notes: Notes, look: Look) -> None:
 
 def _describe_caps(baseline: int, treatment: int) -> str:
     runs = f"{counted(baseline, 'run')} of the baseline and {treatment:,} of the treatment"
-    return f"a cap stopped {runs}, which hides some spending"
+    return f"a cap stopped {runs}, so their spending without it would be higher"
 
 
 FEWEST_RUNS_FOR_A_VERDICT = 3
@@ -435,7 +437,7 @@ class Family(NamedTuple):
         is_separate = ~np.isin(columns["test_name"], ["paired-t", "bootstrap-t", "welch-t", "wald"])
         notes.add(
             is_significant & holds_zero & is_separate,
-            f"significant although the interval holds 0, as the two come from different methods {OF_THE_TEST}",
+            f"p is significant although the interval includes 0, because they use different methods {OF_THE_TEST}",
         )
         is_uncorrected = choices.correction == "none" and is_tested.sum() > 1
         notes.add(is_uncorrected & is_tested, f"p is not corrected for multiple tests {OF_THE_TEST}")

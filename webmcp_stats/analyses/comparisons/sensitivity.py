@@ -189,7 +189,7 @@ def _against(reference: ResultColumns, name: str, columns: ResultColumns) -> Res
     notes.add(was & ~now, "no longer significant")
     notes.add(now & ~was, "now significant")
     notes.add(turned, "significant in the other direction")
-    notes.add_each(other_verdict, "verdict {} in place of {}".format, columns["verdict"], reference["verdict"])
+    notes.add_each(other_verdict, "the verdict is {} instead of {}".format, columns["verdict"], reference["verdict"])
     has_notes = columns["notes"] != ""
     notes.add(has_notes, columns["notes"][has_notes])
     return {
@@ -208,17 +208,21 @@ def _table(result: pd.DataFrame) -> list[str]:
 def _caption(result: pd.DataFrame, labels: Labels) -> str:
     given = result[result["choice"] == AS_GIVEN] if "choice" in result else result
     statistic = constant(given, "statistic")
-    return f"{subject(result, labels)}: the change{f' in the {statistic}' if statistic else ''} under each choice"
+    return (
+        f"{subject(result, labels)}: the change{f' in the {statistic}' if statistic else ''} under alternative analyses"
+    )
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     names, flips = pd.Series(row_names(result, labels), result.index), result["flipped"].astype(bool)
     comparisons, flipped = counted(names.nunique(), "comparison"), names[flips].unique().tolist()
     if not flipped:
-        yield Finding("No other reasonable choice changes any conclusion.", result.index.tolist())
+        yield Finding(
+            "The conclusions stay the same under every alternative analysis that was tried.", result.index.tolist()
+        )
         return
-    text = f"Another reasonable choice changes the conclusion of {len(flipped):,} of {comparisons}: {some_of(flipped)}."
-    text = text if names.nunique() > 1 else "Another reasonable choice changes the conclusion."
+    text = f"In {len(flipped):,} of {comparisons}, the conclusion depends on the analysis: {some_of(flipped)}."
+    text = text if names.nunique() > 1 else "The conclusion depends on how the runs are analysed."
     yield Finding(text, result.index[flips].tolist())
     actions = result.loc[flips, "choice"].map(_as_action)
     for action in actions.value_counts(sort=False).nlargest(MOST_FINDINGS - 1).index:
@@ -227,14 +231,23 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         yield Finding(f"{action} changes the conclusion{where}.", rows.tolist())
 
 
+_ACTIONS = {
+    "all runs": "Including the runs that ended in an error",
+    "completed runs": "Counting all completed runs",
+    "passed runs": "Counting only the runs that passed",
+    "mean": "Comparing means",
+    "typical": "Comparing typical values instead of means",
+}
+
+
 def _as_action(choice: str) -> str:
     if choice in CORRECTIONS or choice == "no correction":
-        return "Another choice of correction"
+        return "A different correction for multiple tests"
     if choice == LOST_RUNS:
         return "Assuming a poor result for each run that was lost to an error"
     if choice.startswith("leave one out"):
         return "Leaving out a single run or task"
-    return f"Counting {choice}" if choice.endswith("runs") else f"Comparing the {choice} value"
+    return _ACTIONS[choice]
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
@@ -252,9 +265,7 @@ ANALYSIS = Analysis(
     columns={
         **COMPARISON,
         "choice": Field("Choice", names_row=True),
-        "flipped": Field(
-            "Flipped", "A row is flipped where its conclusion differs from that of the analysis as given."
-        ),
+        "flipped": Field("Flipped", "A row is flipped if its conclusion differs from that of the original analysis."),
         # `choice` already says how these differ.
         "include": Field("Runs"),
         "correction": Field("Correction"),
