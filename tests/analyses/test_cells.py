@@ -95,7 +95,7 @@ def test_the_verdict_follows_the_interval(treatment, verdict):
 def test_a_change_is_not_within_the_margin_while_the_bill_may_have_risen():
     row = compare_one([100] * 30, [100] * 24 + [300] * 6, margin=0.04)
     assert (row.change_low, row.change_high, row.verdict) == (0, 0, "inconclusive")
-    assert row.mean_change == pytest.approx(0.4) and "the mean's may not be" in row.notes
+    assert row.mean_change == pytest.approx(0.4) and "the change in the mean may not be" in row.notes
 
 
 def test_higher_and_lower_need_significance_after_the_correction():
@@ -230,7 +230,7 @@ def test_each_excluded_run_can_be_named_with_its_reason():
 
 def test_remarks_on_p_are_printed_only_beside_it(example):
     result = ws.compare(example, "baseline", "delta-rerun")
-    for remark in ("not corrected for multiple tests", "although the interval holds 0"):
+    for remark in ("not corrected for multiple tests", "although the interval includes 0"):
         assert remark in ws.table(result).to_text()
         assert remark not in ws.table(result, columns=["task", "change"]).to_text()
     assert "Mann-Whitney" not in ws.table(result, columns=["task", "change"]).to_text()

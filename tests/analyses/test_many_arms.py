@@ -117,7 +117,7 @@ def test_an_arm_that_ran_only_the_easy_tasks_does_not_win_by_it():
         ["all", 1, 1, 50],
         ["easy", 2, 2, 50],
     ]
-    assert "different tasks" in result.notes[0] and "not from the estimates" in ws.table(result).caption
+    assert "different tasks" in result.notes[0] and "can differ from that of the estimates" in ws.table(result).caption
 
 
 def test_arms_of_one_task_are_ranked_by_the_exact_test():
@@ -196,4 +196,4 @@ def test_an_estimate_weighs_shared_models_as_its_test_does():
 def test_a_ranking_of_arms_with_different_models_claims_no_best_estimate(board):
     result = ws.rank(board.query("not (condition == 'c' and model == 1)"), "tokens")
     finding = next(iter(declaration("rank").findings(result, None))).text
-    assert result.estimate.idxmin() > 0 and "comes first" in finding and "not from the estimates" in finding
+    assert result.estimate.idxmin() > 0 and "comes first" in finding and "can differ from that of the estimates" in finding

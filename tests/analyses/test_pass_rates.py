@@ -83,7 +83,7 @@ def test_tasks_weigh_equally_however_often_they_ran():
     assert (
         result.tokens_per_pass[0] == pytest.approx(20 / 0.55) and ws.summarize(runs, "passed", by=[])["mean"][0] == 0.55
     )
-    assert all(text in ws.table(result).to_text() for text in ("55.0%", "25.0%", "tasks with more runs weigh more"))
+    assert all(text in ws.table(result).to_text() for text in ("55.0%", "25.0%", "tasks with more runs count for more"))
 
 
 def test_one_k_serves_the_whole_table():

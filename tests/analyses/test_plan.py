@@ -34,7 +34,7 @@ def test_runs_needed_are_close_to_the_t_tests(pilot, change):
 
 def test_a_tiny_change_is_not_made_easy_by_a_small_pilot():
     row = ws.plan(pd.DataFrame({"tokens": [100, 120, 90, 135, 111]}), change=0.001).iloc[0]
-    assert pd.isna(row.runs_needed) and "needs over 10,000" in row.notes
+    assert pd.isna(row.runs_needed) and "more than 10,000" in row.notes
 
 
 def test_the_correction_raises_the_floor_and_the_need(example):
@@ -93,7 +93,7 @@ def test_a_pilot_of_one_arm_warns_that_it_is_a_best_case():
 
 def test_a_pilot_without_repeats_plans_only_for_one():
     result = ws.plan(pilot_of_tasks(0.3, 0.05, count=50, repeats=1), "old", change=-0.2, by=[], repeats=[1, 2])
-    assert result.tasks_needed.notna().tolist() == [True, False] and "repeats no task" in result.notes[1]
+    assert result.tasks_needed.notna().tolist() == [True, False] and "one run of each task" in result.notes[1]
 
 
 def test_cells_of_one_task_and_of_several_are_planned_in_one_call():
@@ -105,7 +105,7 @@ def test_cells_of_one_task_and_of_several_are_planned_in_one_call():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"baseline": None}, "which condition is the pilot.*baseline, delta"),
+        ({"baseline": None}, "as `baseline`.*baseline, delta"),
         ({"change": 0}, "not 0"),
         ({"alternative": "less"}, "cannot detect"),
         ({"by": "model", "repeats": 0}, "repeats must be"),

@@ -97,7 +97,7 @@ def test_inputs_that_other_tools_get_wrong():
     assert (row.median_low, row.median_high) == (10, 30)
     row = compare_one([11704, 11704, 11704, 11704, 11701], [11755, 11703, 11758, 11755, 11755])
     assert (row.difference, row.difference_low, row.difference_high) == (51, -1, 54)
-    assert "significant although the interval holds 0" in row.notes
+    assert "significant although the interval includes 0" in row.notes
     for seed in (0, 1):
         row = summarize_one([11020, 11755, 12403, 13100, 18950], interval="percentile", seed=seed)
         assert (row.mean_low, row.mean_high) == pytest.approx((11583.0, 16331.2))

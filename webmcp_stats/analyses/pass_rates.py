@@ -319,8 +319,8 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         with_errors = [
             f"{percent(rate)} for {name}" for rate, name in zip(rows["rate_with_errors"], names, strict=True)
         ]
-        text = f"If errors are counted as failures, the pass rate is {some_of(np.array(with_errors)[has_errors].tolist())}."
-        yield Finding(text, rows.index[has_errors].tolist())
+        rates = some_of(np.array(with_errors)[has_errors].tolist())
+        yield Finding(f"If errors are counted as failures, the pass rate is {rates}.", rows.index[has_errors].tolist())
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:

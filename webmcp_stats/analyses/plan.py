@@ -233,7 +233,7 @@ def methods(result: pd.DataFrame) -> Iterator[str]:
     if ((result["tasks"] > 1) & result["repeats"].isna()).any():
         yield "Power for a fixed suite of tasks was computed from the variance between the pilot's repeats."
     if result["repeats"].notna().any():
-        yield "Power over several tasks was computed for the paired t test, from the pilot's variances between and within tasks."
+        yield "Power for the paired t test was computed from the pilot's variances between and within tasks."
     yield "Power was averaged over the uncertainty in the pilot's standard deviation or pass rate."
     if (result["correction"] != "none").any():
         yield "The correction for multiple tests assumed the worst case, in which only one cell changes."

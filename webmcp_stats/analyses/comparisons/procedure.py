@@ -158,11 +158,11 @@ def describe_methods(
         totals = totals if units <= MOST_UNITS_RESAMPLED else "Student's t"
         of_mean = f"; mean_change: {totals} of the log ratio" if contrast.takes_logs else ""
         if test == "bootstrap-t":
-            return f"paired {totals} on each {part}'s mean, with {unit}{sides}"
+            return f"paired {totals} on each {part}'s mean, {unit}{sides}"
         if test == "paired-t":
             adjusted = ", with a small-sample adjustment" if is_binary else ""
-            return f"paired t test on each {part}'s {value}{adjusted}, with {unit}{sides}{of_mean}"
-        name = f"signed-rank test on per-task {statistic}s, with {unit}"
+            return f"paired t test on each {part}'s {value}{adjusted}, {unit}{sides}{of_mean}"
+        name = f"signed-rank test on per-task {statistic}s, {unit}"
         name = name if test == "signed-rank" else "stratified Mann-Whitney test within tasks"
         medians = f"expanded percentile bootstrap of medians over tasks ({how_drawn(is_enumerated, how)})"
         intervals = f"{CHANGES}: {'Wilson-based intervals' if is_binary else medians}"
