@@ -81,7 +81,7 @@ def test_categories_set_the_order():
 
 
 def test_a_cell_that_mixes_models_says_so():
-    assert "mixes 2 models" in compared(arms([1, 2], [3, 4], model=list("abab")), by=[]).notes[0]
+    assert "mixes runs of 2 models" in compared(arms([1, 2], [3, 4], model=list("abab")), by=[]).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_one_sided_test_says_so():
 
 def test_runs_with_no_condition_are_mentioned():
     runs = pd.concat([arms([1, 2], [3, 4]), pd.DataFrame({"tokens": [9]})])
-    assert "1 run of the data excluded (no condition)" in compared(runs).notes[0]
+    assert "1 run in the whole dataset excluded (no condition)" in compared(runs).notes[0]
 
 
 def test_zeros_and_ones_get_a_hint():
@@ -164,7 +164,7 @@ def test_comparing_models_keeps_conditions_apart(example):
 
 
 def test_a_design_that_cannot_reach_significance_warns_once(example):
-    with pytest.warns(ws.ResultWarning, match="cannot reach significance under holm.*0.071") as caught:
+    with pytest.warns(ws.ResultWarning, match="cannot reach significance after the Holm correction.*0.071") as caught:
         result = ws.compare(example, "baseline", "delta-rerun", correction="holm")
     assert len(caught) == 1 and result.notes.str.contains("at least 6 runs per arm").all()
 

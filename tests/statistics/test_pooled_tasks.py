@@ -22,7 +22,7 @@ def test_signed_rank_matches_r(case):
     for alternative in ("two-sided", "greater", "less"):
         row = compare_pooled(pairs, test="signed-rank", alternative=alternative, resamples=10)
         assert row.p == pytest.approx(case["wilcoxon"][f"p_{alternative.replace('-', '_')}"], rel=1e-9, abs=0)
-    assert row.method.startswith("exact signed-rank test on per-task medians, the task as the unit")
+    assert row.method.startswith("exact signed-rank test on per-task medians, with the task as the unit")
     assert (row.tasks_lower, row.tasks_higher) == (sum(d < 0 for d in case["d"]), sum(d > 0 for d in case["d"]))
 
 

@@ -42,17 +42,22 @@ def test_the_typical_change_is_welchs_t_summed_over_tasks(models):
     assert (row["scope"], row["test_name"]) == (SCOPE, "welch-t")
 
 
-def test_the_change_in_the_mean_uses_the_log_ratio():
+def test_the_change_in_the_mean_takes_the_weaker_of_two_scales():
     runs = experiment(repeats=(4, 4))
     means = runs.groupby("condition")["tokens"].mean()
     cells = runs.groupby(["condition", "task"])["tokens"].agg(["mean", "var"])
     typical = (cells["var"] / cells["mean"] ** 2).groupby("condition").transform("mean") * cells["mean"] ** 2
-    parts = np.maximum(cells["var"], (3 * cells["var"] + typical) / 4).div(means**2, level="condition") / 4 / 4**2
-    error, freedom = np.sqrt(parts.sum()), parts.sum() ** 2 / (parts**2 / 3).sum()
-    log_ratio = np.log(means["new"] / means["old"])
+    linear = np.maximum(cells["var"], (3 * cells["var"] + typical) / 4) / 4 / 4**2
+    relative = linear.div(means**2, level="condition")
+    of_difference, of_log_ratio = (
+        stats.t(parts.sum() ** 2 / (parts**2 / 3).sum(), estimate, np.sqrt(parts.sum()))
+        for parts, estimate in ((linear, means["new"] - means["old"]), (relative, np.log(means["new"] / means["old"])))
+    )
     row = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean").iloc[0]
-    assert row["p"] == pytest.approx(2 * stats.t.sf(abs(log_ratio) / error, freedom))
-    assert row["change_high"] == pytest.approx(np.expm1(log_ratio + stats.t.ppf(0.975, freedom) * error))
+    assert row["p"] == pytest.approx(2 * max(of_difference.sf(0), of_log_ratio.sf(0)))
+    assert row["change_high"] >= np.expm1(of_log_ratio.ppf(0.975)) - 1e-12
+    at_p = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean", confidence=1 - row["p"]).iloc[0]
+    assert at_p["change_high"] == pytest.approx(0, abs=1e-9)
 
 
 def test_a_rate_has_the_adjusted_wald_interval():
@@ -72,7 +77,7 @@ def test_a_rate_has_the_adjusted_wald_interval():
 @pytest.mark.parametrize("repeats", [(1, 1), (2, 5)])
 def test_too_few_repeats_give_no_p_and_say_why(metric, repeats):
     runs = experiment(repeats=repeats)
-    with pytest.warns(ws.ResultWarning, match="No cell could be tested"):
+    with pytest.warns(ws.ResultWarning, match="No comparison could be tested"):
         row = ws.compare(runs, "old", "new", metric=metric, scope=SCOPE, margin=0.5).iloc[0]
     assert row[["p", "difference_low", "change_low", "change_high", "mean_change_high"]].isna().all()
     assert row["verdict"] == "inconclusive"

@@ -19,7 +19,7 @@ from webmcp_stats.results.metadata import row_names, subject, with_interval
 from webmcp_stats.results.option_checks import check_fraction, whole_numbers
 from webmcp_stats.results.rounding import Labels, percent
 from webmcp_stats.results.runs import Runs, note_few_units
-from webmcp_stats.results.sentences import MOST_NAMED, shared_methods
+from webmcp_stats.results.sentences import MOST_NAMED, shared_methods, with_design
 from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.stats.arms import RunLabels, TaskValues
 from webmcp_stats.stats.intervals import Interval, t_cox_interval
@@ -197,7 +197,7 @@ def pass_rates(
         effective = f" at the effective number of runs, clustered by {cluster or 'task'}" if is_pooled else ""
         return (
             f"Wilson's interval{effective}; pass_at_k, pass_hat_k: the unbiased estimate; "
-            "tokens_per_pass, cost_per_pass: the interval combines those of the mean spending and the rate"
+            "tokens_per_pass, cost_per_pass: an interval that combines those of the mean spending and the rate"
         )
 
     columns["method"] = describe_kinds(method, passes.rates.units.sizes > 1)
@@ -305,22 +305,30 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     rows = result[result["k"] == result["k"].max()].dropna(subset="rate")
     rows = rows.sort_values("rate", ascending=False, kind="stable")
     if rows.empty:
-        yield Finding("No run has a verdict.", result.index.tolist())
+        yield Finding("No run was graded.", result.index.tolist(), ["n_passed"])
         return
     names = row_names(rows, labels)
     cells = [f"{with_interval(rows, position, 'rate')} for {name}" for position, name in enumerate(names[:MOST_NAMED])]
     if len(rows) > MOST_NAMED:
         lowest = f"{with_interval(rows, len(rows) - 1, 'rate')} for {names[-1]}"
-        yield Finding(f"The pass rate ranged from {lowest} to {cells[0]}.", rows.index[[0, -1]].tolist())
+        yield Finding(
+            with_design(rows, labels, f"the pass rate ranged from {lowest} to {cells[0]}."),
+            rows.index[[0, -1]].tolist(),
+            ["rate"],
+        )
     else:
-        yield Finding(f"The pass rate was {listed(cells)}.", rows.index.tolist())
+        yield Finding(with_design(rows, labels, f"the pass rate was {listed(cells)}."), rows.index.tolist(), ["rate"])
     has_errors = ((rows["n_errors"] > 0) & (rows["include"] != "all")).to_numpy()
     if has_errors.any():
         with_errors = [
             f"{percent(rate)} for {name}" for rate, name in zip(rows["rate_with_errors"], names, strict=True)
         ]
         rates = some_of(np.array(with_errors)[has_errors].tolist())
-        yield Finding(f"If errors are counted as failures, the pass rate is {rates}.", rows.index[has_errors].tolist())
+        yield Finding(
+            f"If errors are counted as failures, the pass rate is {rates}.",
+            rows.index[has_errors].tolist(),
+            ["rate_with_errors"],
+        )
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
@@ -347,7 +355,7 @@ ANALYSIS = Analysis(
     columns={
         "n_passed": Field("Passed", out_of="n"),
         "n_errors": Field("Errors", "An error is a run that has no verdict because the infrastructure failed."),
-        "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
+        "n_limited": Field("Capped", "A capped run was stopped by a cap on turns, time or tokens."),
         "rate": Field("Rate", "The rate is the mean of the tasks' pass rates, using any weights.", percent),
         "rate_with_errors": Field("With errors", "The rate with errors counts each error as a failure.", percent),
         "rate_of_runs": Field(

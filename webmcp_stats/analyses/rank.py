@@ -22,7 +22,7 @@ from webmcp_stats.results.metadata import by_of, cell_names, subject, with_inter
 from webmcp_stats.results.option_checks import Best, check_arms, check_scope, resampling, usual_best
 from webmcp_stats.results.rounding import Labels, label, level
 from webmcp_stats.results.runs import Measured, Runs, check_no_weights, note_few_repeats, note_few_units, note_zeros
-from webmcp_stats.results.sentences import MOST_FINDINGS, metric_name, shared_methods, unit_of
+from webmcp_stats.results.sentences import MOST_FINDINGS, metric_name, shared_methods, unit_of, with_design
 from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.stats.arms import RunLabels, TaskValues
 from webmcp_stats.stats.bootstrap import Resampling
@@ -247,11 +247,11 @@ def findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     by = [name for name in by_of(result) if name != on]
     rankings = list(ranked.groupby(np.array(cell_names(ranked, by, labels)), sort=False))
     for cell, rows in rankings[:MOST_FINDINGS]:
-        sentences = _of_one_ranking(rows, on, f"For {cell}, among" if by else "Among", labels)
+        sentences = _of_one_ranking(rows, on, f" for {cell}" if by else "", labels)
         yield from sentences if len(rankings) == 1 else [next(sentences)]
 
 
-def _of_one_ranking(rows: pd.DataFrame, on: str, opening: str, labels: Labels) -> Iterator[Finding]:
+def _of_one_ranking(rows: pd.DataFrame, on: str, where: str, labels: Labels) -> Iterator[Finding]:
     def names(some: pd.DataFrame, joined_by: str = "or") -> str:
         text = some_of([label(arm, labels) for arm in some[on]])
         return f" {joined_by} ".join(text.rsplit(" and ", 1)) if len(some) > 1 else text
@@ -263,7 +263,7 @@ def _of_one_ranking(rows: pd.DataFrame, on: str, opening: str, labels: Labels) -
     leaders, trailers = rows[rows["rank_best"] == 1], rows[rows["rank_worst"] == arms]
     top = rows[rows["rank"] == first["rank"]]
     amount = with_interval(rows, 0, "estimate").replace(" (", f"{unit_of(first['metric'])} (", 1)
-    text = f"{opening} {counted(arms, 'arm')}, {names(top, 'and')} "
+    text = with_design(rows, labels, f"among the {counted(arms, 'arm')}{where}, {names(top, 'and')} ")
     if first["is_uneven"]:
         text += f"{'comes' if len(top) == 1 else 'come'} first in {name}. {_UNEVEN}"
     else:
@@ -299,7 +299,7 @@ def _estimate_heading(result: pd.DataFrame, _labels: Labels) -> str:
 _RANGE = "At best and At worst give the range of ranks that is consistent with the data."
 COLUMNS = {
     "best": Field("Best end", is_setting=True),
-    "n_limited": Field("Capped", "A capped run was stopped by a limit on turns, time or tokens."),
+    "n_limited": Field("Capped", "A capped run was stopped by a cap on turns, time or tokens."),
     **DISRUPTED,
     "tasks": Field("Tasks"),
     "tasks_shared": Field(

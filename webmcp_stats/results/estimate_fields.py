@@ -91,7 +91,7 @@ def _median_heading(arm: str, result: pd.DataFrame, labels: Labels) -> str:
 
 
 def _verdict_heading(result: pd.DataFrame, _labels: Labels) -> str:
-    return f"Against ±{level(margin)}" if (margin := constant(result, "margin")) else "Verdict"
+    return f"Margin of ±{level(margin)}" if (margin := constant(result, "margin")) else "Verdict"
 
 
 def _verdict_footnote(result: pd.DataFrame) -> str | None:
@@ -114,7 +114,7 @@ COMPARISON = {
     "statistic": replace(SHARED["statistic"], meaning=GEOMETRIC_MEAN),
     "n_baseline": Field(
         "n baseline",
-        "n 4/5 means that 4 runs of the baseline and 5 of the treatment count.",
+        SHARED["n"].meaning,
         out_of="n_treatment",
         joint_label="n",
     ),
@@ -122,7 +122,7 @@ COMPARISON = {
     "n_unpaired": Field("Unpaired", "An unpaired run was left out, as the other arm lacks its task or its model."),
     "n_lost_baseline": Field(
         "Lost baseline",
-        "Lost 4/0 means that 4 runs of the baseline and none of the treatment were left out because of errors.",
+        "A lost run was excluded because of an error.",
         out_of="n_lost_treatment",
         joint_label="Lost",
     ),
@@ -133,7 +133,7 @@ COMPARISON = {
     ),
     "n_limited_baseline": Field(
         "Capped baseline",
-        "Capped 4/0 means that a limit on turns, time or tokens stopped 4 baseline runs and no treatment runs.",
+        "A capped run was stopped by a cap on turns, time or tokens.",
         out_of="n_limited_treatment",
         joint_label="Capped",
     ),
@@ -143,10 +143,10 @@ COMPARISON = {
     "tasks": Field("Tasks"),
     "tasks_unpaired": Field("Tasks in one arm"),
     "tasks_lower": Field(
-        "Tasks lower", "Tasks lower 8/10 means that the treatment is lower in 8 of 10 tasks.", out_of="tasks"
+        "Tasks lower", "“Tasks lower” counts the tasks in which the treatment is lower.", out_of="tasks"
     ),
     "tasks_higher": Field(
-        "Tasks higher", "Tasks higher 8/10 means that the treatment is higher in 8 of 10 tasks.", out_of="tasks"
+        "Tasks higher", "“Tasks higher” counts the tasks in which the treatment is higher.", out_of="tasks"
     ),
     "estimate_baseline": Field(partial(_arm_heading, "baseline"), format_by_row=estimate_format),
     "estimate_treatment": Field(partial(_arm_heading, "treatment"), format_by_row=estimate_format),
@@ -161,20 +161,24 @@ COMPARISON = {
     ),
     "change": Field("Change", _CHANGE, signed_percent),
     "effect": Field("Change", f"{_CHANGE} {_POINTS}", format_by_row=_effect_format),
-    "mean_change": Field("Mean change", "The change in the mean is the change in the bill.", signed_percent),
+    "mean_change": Field(
+        "Mean change", "The change in the mean determines the change in total spending.", signed_percent
+    ),
     "test_name": Field("Test", spelled_out=TESTS),
-    "u": Field("U", "U counts the pairs of runs in which the baseline's run is the higher; a tie counts a half."),
+    "u": Field(
+        "U", "U counts the pairs of runs in which the baseline's run is higher, with a tie counting as one half."
+    ),
     "rank_biserial": Field(
         "r",
-        "r runs from −1, where every run of the treatment is lower than every run of the baseline, up to 1.",
+        "r is the rank-biserial correlation. It is −1 if every treatment run is lower than every baseline run.",
         format=lambda value: f"{value:.2f}".replace("-", MINUS),
     ),
     "p_min": replace(SHARED["p"], label="Least p", meaning="The least p is the smallest that these ties allow."),
     "significant": Field("Significant"),
     "verdict": Field(
         _verdict_heading,
-        "Within means that the intervals of the change and of the mean's change both lie inside the margin. "
-        "Higher or lower means that the change is significant and its whole interval lies beyond the margin. "
+        "“Within” means that the intervals of the change and of the mean's change both lie inside the margin. "
+        "“Higher” or “lower” means that the change is significant and its whole interval lies beyond the margin. "
         "Anything else is inconclusive.",
         spelled_out={code: code for code in ("within", "higher", "lower", "inconclusive")},
         footnote=_verdict_footnote,

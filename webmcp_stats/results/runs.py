@@ -217,7 +217,9 @@ class Runs:
             selection, lost = _without(selection, ~has_weight, "weight of 0"), lost & has_weight
         selection.explain(self.cells, notes)
         note_disruptions(self.frame, selection.kept, self.cells, notes)
-        notes.add(self.unassigned > 0, f"{counted(self.unassigned, 'run')} of the data excluded (no {self.on})")
+        notes.add(
+            self.unassigned > 0, f"{counted(self.unassigned, 'run')} in the whole dataset excluded (no {self.on})"
+        )
         if not is_binary and metric not in TABLES["runs"] and _is_zeros_and_ones(values):
             notes.add(True, f"{metric} is only 0 or 1: as a true/false column it would be analysed as a rate")
         takes_logs = not is_binary and metric != "score"
@@ -228,7 +230,7 @@ class Runs:
         for name, codes in self.mixed.items():
             distinct = self.count_distinct(codes, rows)
             is_mixed = self.count_distinct(combined(self.arm, codes), rows) > self.count_distinct(self.arm, rows)
-            notes.add_each(is_mixed, lambda n, what=name: f"mixes {counted(n, what)}", distinct)
+            notes.add_each(is_mixed, lambda n, what=name: f"mixes runs of {counted(n, what)}", distinct)
 
     def count_distinct(self, codes: Ints, rows: Bools) -> Ints:
         """How many different codes each cell has among these rows."""

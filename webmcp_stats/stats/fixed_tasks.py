@@ -127,10 +127,14 @@ def satterthwaite(*arms: Strata) -> Floats:
 
 @dataclass(frozen=True)
 class FixedTasks(Paired):
-    """The paired procedure with the variances of Welch's t test, summed over the `strata` of both arms."""
+    """The paired procedure with the variances of Welch's t test, summed over the `strata` of both arms.
+
+    `is_completed` says that `Strata.completed` has already been applied to them.
+    """
 
     strata: tuple[Strata, Strata]
     is_rate: bool = False
+    is_completed: bool = False
 
     def effect_of_rates(self, confidence: float) -> Effect:
         """The adjusted Wald test and intervals, after adding one pass and one failure to each arm."""
@@ -144,9 +148,30 @@ class FixedTasks(Paired):
             self._tails(estimates),
         )
 
+    def effect_of_totals(self, how: Resampling) -> Effect:
+        """Welch's t on both the log ratio and the difference of the means, with the wider interval and the larger p.
+
+        The log ratio alone rejects too often when one arm happens to have a few very costly runs.
+        """
+        baseline, treatment = (arm.completed(is_relative=True) for arm in self.strata)
+        totals = replace(self, strata=(baseline, treatment), is_completed=True)
+        of_ratio, of_difference = Paired.effect_of_totals(totals, how), totals.effect_of_means(how.confidence)
+        difference, change = (
+            Interval(np.minimum(first.low, second.low), np.maximum(first.high, second.high))
+            for first, second in (
+                (of_ratio.difference, of_difference.difference),
+                (of_ratio.change, of_difference.change),
+            )
+        )
+        is_weaker = of_difference.tails.p("two-sided") > of_ratio.tails.p("two-sided")
+        tails = of_ratio.tails.replaced(is_weaker, of_difference.tails)
+        return of_ratio._replace(difference=difference, change=change, tails=tails)
+
     @cached_property
     def _arms(self) -> list[Strata]:
-        return [arm.with_added_outcomes(1) if self.is_rate else arm.completed() for arm in self.strata]
+        if self.is_rate:
+            return [arm.with_added_outcomes(1) for arm in self.strata]
+        return [arm if self.is_completed else arm.completed() for arm in self.strata]
 
     @cached_property
     def _freedom(self) -> Floats:
@@ -166,7 +191,7 @@ class FixedTasks(Paired):
         return [estimates] if self.is_rate else self._sides(estimates, scale)
 
     def _relative_to(self, old: Floats, new: Floats) -> Self:
-        baseline, treatment = (arm.completed(is_relative=True) for arm in self.strata)
+        baseline, treatment = self.strata
         return replace(super()._relative_to(old, new), strata=(baseline.relative_to(old), treatment.relative_to(new)))
 
     def _bootstrap_t(self, sides: list[Estimates], where: Bools, how: Resampling) -> tuple[Floats, Floats]:

@@ -204,11 +204,11 @@ def _warn_if_futile(columns: ResultColumns, best_p: Floats, comparisons: Compari
         notes = Notes.after(columns["notes"])
         notes.add(is_tested, f"one run per arm: {advice}")
         columns["notes"] = notes.column
-        message = f"Every cell has one run per arm, so none can be significant. Instead, {advice}."
+        message = f"Every comparison has one run per arm, so none can be significant. Instead, {advice}."
     elif choices.alpha < np.nanmin(best_p) and (columns["p_min"] < 1).any():
         message = (
             f"This design cannot reach significance{choices.under}: the smallest possible p is "
-            f"{np.nanmin(best_p):.2g}, and alpha is {choices.alpha:g}. `plan` says how many runs it takes."
+            f"{np.nanmin(best_p):.2g}, and alpha is {choices.alpha:g}. Use `plan` to find how many runs are needed."
         )
         if "task" in runs.by and runs.cells.keys["task"].nunique() > FEW_TASKS:
             message += f" To test all the tasks together, pass by={pooled_by!r}."
@@ -219,7 +219,7 @@ def _warn_if_futile(columns: ResultColumns, best_p: Floats, comparisons: Compari
 
 def _why_untested(columns: ResultColumns, runs: Runs, metrics: Sequence[str]) -> str:
     if (columns["tasks"] > 0).any():
-        return "No cell could be tested. The `notes` column says why."
+        return "No comparison could be tested. The `notes` column says why."
     has_value = runs.frame[list(metrics)].notna().any(axis=1).to_numpy()
     if lacking := [repr(name) for arm, name in enumerate(runs.arm_names) if not has_value[runs.arm == arm].any()]:
         example = ", such as metric='passed'" if "passed" not in metrics and has_values(runs.frame, "passed") else ""
@@ -227,8 +227,8 @@ def _why_untested(columns: ResultColumns, runs: Runs, metrics: Sequence[str]) ->
         return f"Nothing was tested, because {cause}. Choose another metric{example}."
     if "model" in runs.by and runs.frame["model"].nunique() > 1:
         others = [name for name in runs.by if name != "model"]
-        return f"No cell has runs of both arms. If the arms ran different models, compare them with by={others!r}."
-    return "No cell has runs of both arms, so nothing was tested. Check `by`, `include` and the metric."
+        return f"No row has runs of both arms. If the arms ran different models, compare them with by={others!r}."
+    return "No row has runs of both arms, so nothing was tested. Check `by`, `include` and the metric."
 
 
 def _table(result: pd.DataFrame) -> list[str]:
@@ -239,7 +239,7 @@ def _table(result: pd.DataFrame) -> list[str]:
 
 
 ANALYSIS = Analysis(
-    title="The comparison in each cell",
+    title="The comparison",
     statistic="median",
     columns=COMPARISON,
     table=_table,

@@ -1,7 +1,5 @@
 """Give one change over every task and model."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -10,18 +8,14 @@ from webmcp_stats.analyses.comparisons.lost_runs import check_lost_runs
 from webmcp_stats.analyses.comparisons.procedure import Choices, Family, read_comparisons
 from webmcp_stats.render.result import declared
 from webmcp_stats.results.cells import ResultColumns, stack
-from webmcp_stats.results.declaration import Analysis, Field, Finding
+from webmcp_stats.results.declaration import Analysis, Field
 from webmcp_stats.results.estimate_fields import COMPARISON, change_column, interruption_columns
 from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Names, as_list
-from webmcp_stats.results.metadata import by_of, cell_names
 from webmcp_stats.results.option_checks import metric_names, resampling
 from webmcp_stats.results.pairing import CellBatch, Selected, Treatments
-from webmcp_stats.results.rounding import Labels
-from webmcp_stats.results.sentences import MOST_FINDINGS
 from webmcp_stats.stats.arms import combined
 from webmcp_stats.stats.contrast import Scope, Statistic
-from webmcp_stats.wording import counted, listed
 
 
 @declared
@@ -120,45 +114,24 @@ def _table(result: pd.DataFrame) -> list[str]:
     return [*sizes, "estimate_baseline", "estimate_treatment", change_column(result), "p"]
 
 
-def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
-    by, shown = by_of(result), len(result) if len(result) <= MOST_FINDINGS else MOST_FINDINGS - 1
-    for position in range(shown):
-        row = result.iloc[[position]]
-        first = row.iloc[0]
-        counts = [counted(first[f"{noun}s"], noun) for noun in ("task", "model") if first[f"{noun}s"] > 1]
-        scope = f"Over all {listed(counts)}" if counts else "Over all runs"
-        if first["tasks_unpaired"] > 0:
-            scope = f"Over the {counted(first['tasks'], 'task')} that both arms have"
-        scope += f" for {cell_names(row, by, labels)[0]}" if by else ""
-        if first["tasks"] == 0:
-            yield Finding(f"{scope}, the arms could not be compared, as they share no task.", row.index.tolist())
-            continue
-        is_clear = first["p"] <= 1 - first["confidence"]
-        ending = "" if is_clear else ". The change is not statistically significant"
-        caveat = findings.lost_runs_caveat(row, labels)
-        yield Finding(f"{scope}, {findings.what_changed(row, labels)}{ending}.{caveat}", row.index.tolist())
-    if shown < len(result):
-        yield Finding(f"The table has {len(result) - shown:,} more such changes.", result.index[shown:].tolist())
-
-
 ANALYSIS = Analysis(
     title="The overall change",
     statistic="geometric mean",
     columns={
         **COMPARISON,
         "models": Field("Models"),
-        "cells": Field("Cells", "A cell is one task with one model."),
+        "cells": Field("Combinations", "Combinations counts the pairs of a task and a model that were compared."),
         "cells_lower": Field(
-            "Cells lower",
-            "Cells lower 4/9 means that the treatment is lower in 4 of 9 pairs of a task and a model.",
+            "Lower in",
+            "“Lower in” counts the combinations of task and model in which the treatment's value is the lower one.",
             out_of="cells",
         ),
-        "cells_higher": Field("Cells higher", out_of="cells"),
-        "ratio": Field("Ratio", "The ratio is the treatment's value over the baseline's."),
+        "cells_higher": Field("Higher in", out_of="cells"),
+        "ratio": Field("Ratio", "The ratio is the treatment's value divided by the baseline's."),
     },
     table=_table,
     caption=findings.caption,
-    findings=_findings,
+    findings=findings.overall_findings,
     methods=findings.methods,
     figures=("comparison", "tasks"),
 )

@@ -18,6 +18,7 @@ from webmcp_stats.results.inputs import Data, Names
 from webmcp_stats.results.option_checks import check_fraction, check_scope, check_whole, how_drawn
 from webmcp_stats.results.pairing import CellBatch, Comparisons, Selected, Treatments
 from webmcp_stats.results.runs import Runs, note_few_repeats, note_few_units, note_zeros, pooling_tasks
+from webmcp_stats.results.shared_fields import CORRECTIONS
 from webmcp_stats.stats.bootstrap import MOST_ENUMERATED, Resampling
 from webmcp_stats.stats.contrast import Contrast, PooledTest, Scope, Statistic
 from webmcp_stats.stats.corrections import Correction, Tests, fewest_runs
@@ -55,7 +56,7 @@ class Choices:
 
     @property
     def under(self) -> str:
-        return "" if self.correction == "none" else f" under {self.correction}"
+        return "" if self.correction == "none" else f" after the {CORRECTIONS[self.correction]} correction"
 
     def __post_init__(self) -> None:
         check_choice("statistic", self.statistic, get_args(Statistic))
@@ -126,6 +127,7 @@ CHANGES = "difference, change, effect"
 OF_THE_TEST = "(p, p_adjusted, significant)"
 CUT_AT_ZERO = f"the interval ends at 0 because the test rules out a difference of 0 ({CHANGES})"
 _FEW_UNITS_FOR_A_TOTAL = 20
+_FEW_RUNS_OF_A_SUITE = 30
 
 
 def describe_methods(
@@ -148,11 +150,11 @@ def describe_methods(
 
     def of_tasks(test: str, is_exact: bool, is_enumerated: bool, statistic: str, by_stratum: bool, units: int) -> str:
         part = " and ".join(selected.runs.mixed) if by_stratum else "task"
-        unit = f"the {part if by_stratum else choices.cluster or part} as the unit"
-        value = {"geometric mean": "mean log", "mean": "mean", "rate": "rate"}.get(statistic)
+        unit = f"with the {part if by_stratum else choices.cluster or part} as the unit"
+        value = {"geometric mean": "mean log value", "mean": "mean", "rate": "rate"}.get(statistic)
         if test in ("welch-t", "wald"):
             name = "adjusted Wald test" if is_binary else "Welch's t test"
-            of_mean = "; mean_change: Welch's t interval of the log ratio" if contrast.takes_logs else ""
+            of_mean = "; mean_change: Welch's and Fieller's intervals" if contrast.takes_logs else ""
             return f"{name} on each {part}'s {value}, with the variance of its repeats{sides}{of_mean}"
         totals = f"bootstrap-t ({how_drawn(units <= MOST_ENUMERATED, how)})"
         totals = totals if units <= MOST_UNITS_RESAMPLED else "Student's t"
@@ -160,7 +162,7 @@ def describe_methods(
         if test == "bootstrap-t":
             return f"paired {totals} on each {part}'s mean, {unit}{sides}"
         if test == "paired-t":
-            adjusted = ", with a small-sample adjustment" if is_binary else ""
+            adjusted = " (adjusted for small samples)" if is_binary else ""
             return f"paired t test on each {part}'s {value}{adjusted}, {unit}{sides}{of_mean}"
         name = f"signed-rank test on per-task {statistic}s, {unit}"
         name = name if test == "signed-rank" else "stratified Mann-Whitney test within tasks"
@@ -199,7 +201,13 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
     if choices.scope == "similar-tasks":
         _note_sample_of_tasks(notes, selected, contrast, choices)
     elif choices.look is None or choices.look.is_open:
-        note_few_repeats(notes, contrast.lacks_repeats)
+        note_few_repeats(notes, lacks_repeats := contrast.lacks_repeats)
+        is_small = np.minimum(baseline.sizes, treatment.sizes) < _FEW_RUNS_OF_A_SUITE
+        notes.add(
+            is_small & (contrast.tasks > 1) & ~lacks_repeats & contrast.takes_logs,
+            f"with fewer than {_FEW_RUNS_OF_A_SUITE} runs in an arm, a rare costly run may not have occurred yet, so "
+            f"the interval may be too narrow ({CHANGES}, mean_change)",
+        )
     if choices.look is not None:
         _note_look(notes, choices.look)
     notes.add(
