@@ -196,4 +196,4 @@ def test_an_estimate_weighs_shared_models_as_its_test_does():
 def test_a_ranking_of_arms_with_different_models_claims_no_best_estimate(board):
     result = ws.rank(board.query("not (condition == 'c' and model == 1)"), "tokens")
     finding = next(iter(declaration("rank").findings(result, None))).text
-    assert result.estimate.idxmin() > 0 and "comes first" in finding and "can differ from that of the estimates" in finding
+    assert result.estimate.idxmin() > 0 and "comes first" in finding and "order can differ" in finding

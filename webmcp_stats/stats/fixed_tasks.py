@@ -73,7 +73,7 @@ class Strata(NamedTuple):
             return self
         scale = self.means**2 if is_relative else np.ones_like(self.means)
         is_known = ~is_short & (scale > 0)
-        average = divide(self.total(np.where(is_known, divide(self.variances, scale), 0)), self.total(is_known * 1.0))
+        average = divide(self.total(np.where(is_known, divide(self.variances, scale), 0)), self.total(is_known))
         borrowed = np.nan_to_num(np.repeat(average, self.sizes)) * scale
         blended = self.variances + is_relative * (borrowed - self.variances) / self.repeats
         return self._replace(variances=np.fmax(self.variances, np.where(is_short, borrowed, blended)))

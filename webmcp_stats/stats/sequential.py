@@ -56,8 +56,9 @@ class Look(NamedTuple):
     @property
     def _log_ratios(self) -> Floats:
         """The logarithm of this look's level over the overall error rate. Looks past the plan keep the last level."""
-        levels: Floats = _levels(self.planned, self.first)[min(self.repeats, self.planned) - self.first]
-        return np.log(levels / _ERROR_RATES)
+        levels = _levels(self.planned, self.first)[min(self.repeats, self.planned) - self.first]
+        log_ratios: Floats = np.log(levels / _ERROR_RATES)
+        return log_ratios
 
 
 @lru_cache(maxsize=32)
@@ -70,7 +71,8 @@ def _levels(planned: int, first: int) -> Floats:
     from scipy.special import ndtr, ndtri
 
     def density(z: Floats) -> Floats:
-        return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+        height: Floats = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+        return height
 
     nodes, node_weights = np.polynomial.legendre.leggauss(24 + 12 * int(np.sqrt(planned)))
     position, mass = np.zeros((len(_ERROR_RATES), 1)), np.ones((len(_ERROR_RATES), 1))
