@@ -50,6 +50,8 @@ def _parameter(parameter: inspect.Parameter, hint: Any, description: str) -> cli
         return option([*flags, name], multiple=True, metavar="NAME=VALUE", callback=read)
     if sequence:
         return option(flags, multiple=True, metavar="A,B", callback=partial(_read_list, alternatives))
+    if alternatives == [bool]:
+        return option([f"{flags[0]}/--no-{flags[0][2:]}"], default=None)
     choices = choices_of(hint)
     metavar = f"[{'|'.join(choices)}]" if choices else None  # the library checks it, and names the nearest
     return option(flags, type=_SCALARS.get(alternatives[0], click.STRING), metavar=metavar)
