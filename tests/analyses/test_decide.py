@@ -62,6 +62,7 @@ def test_the_interval_of_a_rate_is_not_cut_at_zero():
     assert ws.compare(runs, "old", "new", metric="passed", by=[])["change_low"].item() == pytest.approx(0, abs=1e-6)
     result = decide(runs, protect={"passed": 0.001})
     assert result["change_low"].item() < -0.001 and result["decision"].item() == "undecided"
+    assert "ends at 0" not in result["notes"].item()
 
 
 def test_rejecting_on_one_of_several_criteria_is_corrected():
@@ -148,6 +149,20 @@ def test_constant_runs_decide_only_when_there_are_enough(scope):
 def test_equal_scores_on_a_few_tasks_do_not_rule_out_a_loss(score):
     assert decision(experiment(8).assign(score=score), protect={"score": 0.1}) == "undecided"
     assert decision(experiment(60).assign(score=score), protect={"score": 0.1}) == "adopt"
+
+
+def test_a_saving_from_few_runs_says_what_they_could_have_missed():
+    assert "in up to 10% of its runs" in decide(experiment(tasks=10), improve="tokens")["notes"].item()
+
+
+def test_a_rate_of_zero_in_both_arms_is_not_judged():
+    assert "is 0 in both arms" in sentence(decide(experiment(rates=(0, 0)), **BOTH))
+
+
+def test_the_interval_of_a_constant_negative_metric_holds_its_change():
+    runs = experiment().assign(reward=lambda runs: np.where(runs["condition"] == "old", -1, -5))
+    row = decide(runs, protect={"reward": 0.1}, best={"reward": "high"}).iloc[0]
+    assert row["change_low"] <= row["change"] == -4 <= row["change_high"] and row["decision"] == "reject"
 
 
 def test_a_baseline_of_zero_allows_no_rise():

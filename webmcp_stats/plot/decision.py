@@ -17,7 +17,6 @@ from webmcp_stats.plot._drawing.result_reading import interval_levels, interval_
 from webmcp_stats.plot._drawing.rows import TextColumn, draw_rows
 from webmcp_stats.plot._drawing.scales import draw_intervals, finite
 from webmcp_stats.plot._drawing.style import ALERT, GREY, INK
-from webmcp_stats.render.table_layout import caption
 from webmcp_stats.results.inputs import numbers
 from webmcp_stats.results.metadata import cell_names, key_columns, number_rows
 from webmcp_stats.results.rounding import label
@@ -97,7 +96,8 @@ def decision(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         (Patch(color=_UNACCEPTABLE), "unacceptable"),
     ]
     text = (
-        f"{caption(result, page.labels)} A criterion is met when its whole interval lies outside the shaded range. "
+        "The change in each metric against its bound. "
+        "A criterion is met when its whole interval lies outside the shaded range. "
         "With several criteria, failing takes a wider interval, which corrects for their number. "
         "Hollow points are criteria that are still open. Every change is a share of the baseline's value."
     )

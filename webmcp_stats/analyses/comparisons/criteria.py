@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.analyses.comparisons.lost_runs import with_lost_runs
-from webmcp_stats.analyses.comparisons.procedure import FEWEST_RUNS_FOR_A_VERDICT, Choices, cell_columns
+from webmcp_stats.analyses.comparisons.procedure import CUT_AT_ZERO, FEWEST_RUNS_FOR_A_VERDICT, Choices, cell_columns
+from webmcp_stats.results.capped_failures import CAPPED_FAILURES
 from webmcp_stats.results.cells import Notes, ResultColumns, cell_codes
 from webmcp_stats.results.inputs import has_values, take
 from webmcp_stats.results.option_checks import Best
@@ -30,12 +31,13 @@ MOST_GROWTH = 100
 # In larger cells, small-sample adjustments hardly affect a projection.
 _MOST_RUNS_ENLARGED = 1000
 _FEW_UNITS = 30
+_FEW_RUNS_FOR_A_MEAN = 150
 _RESAMPLES_OF_A_PROJECTION = 500
 
 _KEPT_COLUMNS = (
     *("n_baseline", "n_treatment", "n_excluded", "n_unpaired", "tasks", "tasks_unpaired", "statistic"),
     *(f"n_{kind}_{arm}" for kind in ("limited", "disrupted") for arm in ("baseline", "treatment")),
-    *("estimate_baseline", "estimate_treatment", "difference"),
+    *("estimate_baseline", "estimate_treatment", "difference", *CAPPED_FAILURES),
 )
 
 
@@ -112,7 +114,8 @@ class _Evidence:
             unseen = 1 - self.tail ** (1 / np.maximum(self.units, 1))
         with np.errstate(invalid="ignore"):
             is_constant = high - low <= ROUNDING
-            return Interval(low, high).replaced(is_constant, (np.maximum(low - unseen, -1), high + unseen))
+            floor = np.where(low < -1, -np.inf, -1)
+            return Interval(low, high).replaced(is_constant, (np.maximum(low - unseen, floor), high + unseen))
 
     def clearances(self) -> tuple[Floats, Floats]:
         """How far the interval's worse end and its better end lie on the acceptable side of the bound."""
@@ -166,16 +169,22 @@ def judge(criterion: Criterion, batch: CellBatch, choices: Choices, n_criteria: 
         "missing-tasks": lacks_tasks,
         "too-few-runs": is_too_few,
         "lost-runs": depends_on_lost_runs,
+        "zero-rates": given.contrast.is_binary & (given.contrast.effect.baseline == 0) & (given.change == 0),
     }
     is_blocked = np.any(list(blocks.values()), axis=0)
     outcome = np.select([is_blocked, is_met, is_failed], ["open", "met", "failed"], "open").astype(object)
 
     compared = cell_columns(selected, given.contrast, choices)
-    notes = Notes.after(compared["notes"])
+    # A decision shows the interval of a rate uncut.
+    remarks = [[each for each in text.split("; ") if each != CUT_AT_ZERO] for text in compared["notes"]]
+    notes = Notes.after(np.array(["; ".join(each) for each in remarks], object))
     notes.add(
         looks_failed & ~is_failed,
         f"the interval is beyond the bound, but not after Bonferroni's correction for {n_criteria} criteria",
     )
+    if given.contrast.takes_logs and criterion.best == "low":
+        n = compared["n_treatment"]
+        notes.add_each((outcome == "met") & (n < _FEW_RUNS_FOR_A_MEAN), _describe_unseen_runs, n)
     runs, lost = selected.runs, selected.measured.lost
     return {
         "criterion": "protect" if criterion.margin else "improve",
@@ -193,6 +202,11 @@ def judge(criterion: Criterion, batch: CellBatch, choices: Choices, n_criteria: 
         **_method_columns(given, compared, choices),
         "notes": notes.column,
     }
+
+
+def _describe_unseen_runs(runs: int) -> str:
+    share = 1 - 0.05 ** (1 / runs)  # a path this common is missed in 5% of experiments
+    return f"{runs} runs could miss a costly path that the treatment takes in up to {share:.0%} of its runs"
 
 
 def _method_columns(evidence: _Evidence, compared: ResultColumns, choices: Choices) -> ResultColumns:

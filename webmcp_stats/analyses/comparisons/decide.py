@@ -89,7 +89,8 @@ def decide(
         interval from `change_low` to `change_high` must clear. `outcome` is "met", "failed" or "open", and `decision`
         is the same in all rows of a cell. For an open criterion, `more_tasks` or `more_repeats` is about how many
         would settle it if the estimate stayed the same. If the runs themselves prevent an answer, `blocked_by` is
-        "no-runs", "missing-tasks", "too-few-runs" or "lost-runs". The counts and estimates are as in `compare`.
+        "no-runs", "missing-tasks", "too-few-runs", "lost-runs" or "zero-rates". The counts and estimates are as in
+        `compare`.
 
     Notes
     -----

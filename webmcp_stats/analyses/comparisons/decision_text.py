@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from webmcp_stats.analyses.comparisons.criteria import MOST_GROWTH
+from webmcp_stats.analyses.comparisons.findings import caps_caveat
 from webmcp_stats.analyses.comparisons.lost_runs import assumed_value
 from webmcp_stats.analyses.comparisons.procedure import FEWEST_RUNS_FOR_A_VERDICT
 from webmcp_stats.results.declaration import Analysis, Field, Finding, ResultRow
@@ -84,6 +85,9 @@ def _reason(rows: pd.DataFrame, position: int, labels: Labels) -> str:
         "failed": f"is a {worse} of more than the {margin} allowed" if row["bound"] else "is no improvement",
         "open": f"does not rule out a {worse} of {margin}" if row["bound"] else f"does not show a {better}",
     }[row["outcome"]]
+    is_beyond = row["change_high"] < row["bound"] if row["best"] == "high" else row["change_low"] > row["bound"]
+    if row["outcome"] == "open" and is_beyond:
+        conclusion = f"is unacceptable, but not yet clearly so after correcting for {row['criteria']} criteria"
     if math.isinf(row["change"]):
         return f"{_name(row, labels)} {'rose' if row['change'] > 0 else 'fell'} from 0, which {conclusion}"
     return f"{_name(row, labels)} changed by {with_interval(rows, position, 'change')}, which {conclusion}"
@@ -108,6 +112,8 @@ def _next_step(row: Any, more: float) -> str:
         return f"an estimate so close to the bound would take over {MOST_GROWTH} times as many runs to settle"
     rounded = round(more, min(0, 1 - int(math.log10(more))))
     amount = counted(rounded, "more repeat" if pd.isna(row["more_tasks"]) else "more task")
+    if not pd.isna(row.get("clustered_by")):
+        amount += " in new clusters"
     if is_planned:
         return f"the planned repeats are used up, and a new experiment would need about {amount}"
     return f"if that estimate holds, about {amount} would settle it"
@@ -128,6 +134,8 @@ def _obstacle(row: Any, labels: Labels) -> str:
             f"{int(row['n_lost_baseline']):,} in {baseline}, and the outcome changes if each is counted as "
             f"{assumed_value(row['metric'], row['best'])}; run them again"
         )
+    if row["blocked_by"] == "zero-rates":
+        return f"{_name(row, labels)} is 0 in both arms, so its change as a share of the baseline's cannot be judged"
     if row.get("look") == 0:
         return "the first look needs a run of every task in both arms"
     if not pd.isna(row.get("planned_repeats")) and row["look"] < row["planned_repeats"]:
@@ -158,7 +166,8 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         decisions = sorted(decisions, key=lambda rows: order.index(rows["decision"].iloc[0]))[: MOST_FINDINGS - 1]
     for rows in decisions:
         if len(rows) == rows["criteria"].iloc[0]:
-            yield Finding(sentence(rows, labels), rows.index.tolist())
+            caveat = caps_caveat(rows[rows["metric"] == "passed"], labels)
+            yield Finding(sentence(rows, labels) + caveat, rows.index.tolist())
         else:
             text = f"The decision is {rows['decision'].iloc[0]}, from criteria of which the table shows only some."
             yield Finding(text, rows.index.tolist())
@@ -200,7 +209,7 @@ ANALYSIS = Analysis(
         "best": Field("Best end"),
         "bound": Field(
             "Must be",
-            "Must be gives the range in which the whole interval of the change has to lie.",
+            "The column “Must be” gives the range in which the whole interval of the change has to lie.",
             signed_percent,
             format_by_row=lambda row: lambda bound: requirement({**row, "bound": bound}),
             footnote=_bound_footnote,
