@@ -251,9 +251,14 @@ def findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         yield from sentences if len(rankings) == 1 else [next(sentences)]
 
 
+_LONGEST_LIST = 120  # characters; longer lists of arms are counted instead, and the table names them
+
+
 def _of_one_ranking(rows: pd.DataFrame, on: str, where: str, labels: Labels) -> Iterator[Finding]:
     def names(some: pd.DataFrame, joined_by: str = "or") -> str:
         text = some_of([label(arm, labels) for arm in some[on]])
+        if len(some) > 1 and len(text) > _LONGEST_LIST:
+            return f"{'any of ' if joined_by == 'or' else ''}{counted(len(some), 'arm')}"
         return f" {joined_by} ".join(text.rsplit(" and ", 1)) if len(some) > 1 else text
 
     rows = rows.sort_values("rank", kind="stable")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -228,13 +228,18 @@ class Runs:
     def note_mixing(self, notes: Notes, rows: Bools) -> None:
         """Say which cells have an arm that holds several conditions or models among these rows."""
         for name, codes in self.mixed.items():
-            distinct = self.count_distinct(codes, rows)
+            is_named = self.frame[name].notna().to_numpy()
+            named, unnamed = self.count_distinct(codes, rows & is_named), self.cells.tally(rows & ~is_named) > 0
             is_mixed = self.count_distinct(combined(self.arm, codes), rows) > self.count_distinct(self.arm, rows)
-            notes.add_each(is_mixed, lambda n, what=name: f"mixes runs of {counted(n, what)}", distinct)
+            notes.add_each(is_mixed, partial(_describe_mixing, name), named, unnamed)
 
     def count_distinct(self, codes: Ints, rows: Bools) -> Ints:
         """How many different codes each cell has among these rows."""
         return np.bincount(number_units(self.cells.codes[rows], codes[rows])[1], minlength=self.cells.size)
+
+
+def _describe_mixing(column: str, n_named: int, has_unnamed: bool) -> str:
+    return f"mixes runs of {counted(n_named, column)}" + (f" with runs of an unknown {column}" if has_unnamed else "")
 
 
 def note_few_units(notes: Notes, units: Ints, cluster: str | None) -> None:
