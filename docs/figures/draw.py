@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -44,6 +45,11 @@ def main() -> None:
     arguments = {
         "comparison": (ws.compare(extract, "baseline", "delta-rerun", margin=0.04), study),
         "tasks": (ws.compare(tunnel, "cu-claude", "wm-claude", by=[]), tunnel),
+        "decision": (
+            ws.decide(
+                tunnel, "cu-claude", "wm-claude", improve="cost_usd", protect={"passed": 0.05, "duration_s": 0.1}
+            ),
+        ),
         "means": (ws.summarize(extract.where(condition=["baseline", "delta-rerun"])), study),
         "conditions": (ws.summarize(traverse), study),
         "distribution": (ws.summarize(tunnel, by="condition"), tunnel),
@@ -66,6 +72,7 @@ def main() -> None:
     for name in ws.plot.__all__:
         figure = getattr(ws.plot, name)(*arguments[name], labels=LABELS)
         figure.savefig(Path(__file__).with_name(f"{name}.png"), dpi=DOTS_PER_INCH)
+        plt.close(figure)
 
 
 if __name__ == "__main__":

@@ -102,6 +102,8 @@ CASES = {
     "comparison of many arms": lambda runs: (ws.compare(runs, _arms(runs)[0], by=[]),),
     "comparison of rates": lambda runs: (ws.compare(runs, *_arms(runs), metric="passed", by=[], margin=0.1), runs),
     "comparison overall": lambda runs: (ws.overall(runs, *_arms(runs), metric=["tokens", "passed"]),),
+    "decision": lambda runs: (ws.decide(runs, *_arms(runs), improve="tokens", protect={"passed": 0.1, "score": 0.2}),),
+    "decision by task": lambda runs: (ws.decide(_few_tasks(runs), *_arms(runs), protect={"tokens": 0.1}, by="task"),),
     "means": lambda runs: (_summary(runs), runs),
     "conditions": lambda runs: (_summary(runs[runs["condition"].isin(runs["condition"].unique()[:15])]), runs),
     "distribution": lambda runs: (_summary(runs), runs),
