@@ -291,7 +291,7 @@ def _widest_gap(rows: pd.DataFrame, spending: str, labels: Labels) -> Finding:
         ]
         return Finding(f"The pass rate was {listed(parts)}.", ends.index.tolist())
     gaps = rates.max() - rates.min()
-    budget = gaps.index[gaps.argmax()]
+    budget = gaps.index[int(gaps.argmax())]
     there = rows[rows["budget"] == budget].sort_values("rate", ascending=False, kind="stable")
     parts = [f"{with_interval(there, at, 'rate')} for {name}" for at, name in enumerate(short_row_names(there, labels))]
     what = f"was {listed(parts)}" if len(parts) <= MOST_NAMED else f"ranged from {parts[-1]} to {parts[0]}"
