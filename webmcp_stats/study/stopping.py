@@ -108,5 +108,5 @@ def _runs_in(spec: Spec, repeats: int) -> int:
 
 def _completed(data: Dataset) -> pd.DataFrame:
     columns = ["error", "repeat", "cost_usd", _PLANNED]
-    runs = data.read("runs", columns).reindex(columns=columns)
+    runs = data.runs.reindex(columns=columns)  # the logs of 0.3.0 do not record the plan
     return runs[runs["error"].isna()]
