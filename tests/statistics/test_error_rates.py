@@ -39,6 +39,10 @@ SLICE = [
     ("Rankings that separate equal arms, by tasks", "2 against 3 repeats", 10),
     ("Power of a plan for 80%, by pilot runs", "Lognormal, sigma 1", 5),
     ("Power of a plan of tasks, by pilot tasks", "3 against 3 repeats", 20),
+    ("Coverage of `pass_curve`, by tasks", "A middling budget, 1 to 8 repeats", 20),
+    ("Coverage of `slope` in `trend`, by tasks", "Tokens, uneven weights", 20),
+    ("Coverage of `x_at_half` in `trend`, by tasks", "Rate, 1 to 8 repeats", 20),
+    ("Coverage of `interaction`, by tasks", "Tokens, different tasks, a quarter in the noisier group", 20),
 ]
 
 
