@@ -38,7 +38,9 @@ class Printed(NamedTuple):
             )
         decimals, unit = parts["decimals"] or "", parts["unit"] or ""
         if scale == 1 and unit.strip() not in (*_FACTORS, *_UNITS_OF_OUR_COLUMNS):
-            raise OptionError(f"The unit of {written!r} may differ from the column's. Remove it, or set `scale`.")
+            raise OptionError(
+                f"The unit of {written!r} may differ from the column's. Remove the unit, or give the claim a `scale`."
+            )
         size = float(f"{parts['whole'].replace(',', '')}.{decimals}0e{parts['exponent'] or 0}")
         return cls(
             number=-size if parts["sign"] in ("-", MINUS) else size,
