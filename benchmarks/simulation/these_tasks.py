@@ -126,6 +126,8 @@ def power_of_a_plan(generator, studies, noise, tasks):
 def tables():
     numeric, of_rates, tasks = numeric_designs(), rate_designs(), (3, 10, 30)
     lost = {"Lognormal, 3 against 3, 3% of one arm lost": scaled_noise(lognormal, (3, 3), lost=0.03)}
+    # Three of WindTunnel's tasks often have only one that varies, and its repeats can all miss its costly run.
+    held_from = {name: 10 if name.startswith("WindTunnel") else 0 for name in numeric}
     scopes = {"These tasks": SCOPE, "Similar tasks": "similar-tasks"}
     five_repeats = scaled_noise(lambda generator, shape: generator.lognormal(0, 0.2, shape), (5, 5))
     return [
@@ -137,13 +139,18 @@ def tables():
             "These tasks: false positives of rates, by tasks", partial(rejections, metric="passed"), of_rates, tasks
         ),
         CoverageTable(
-            "These tasks: coverage of the change, by tasks", partial(coverage, name="change"), numeric, tasks
+            "These tasks: coverage of the change, by tasks",
+            partial(coverage, name="change"),
+            numeric,
+            tasks,
+            held_from=held_from,
         ),
         CoverageTable(
             "These tasks: coverage of the mean's change, by tasks",
             partial(coverage, name="mean_change"),
             numeric,
             tasks,
+            held_from=held_from,
         ),
         CoverageTable(
             "These tasks: coverage of a difference of rates, by tasks",

@@ -133,3 +133,11 @@ def test_a_plan_gives_the_repeats_that_the_noncentral_t_does():
 def test_options_that_do_not_fit_are_refused(options, message):
     with pytest.raises(ws.OptionError, match=message):
         ws.compare(experiment(), "old", "new", **options)
+
+
+@pytest.mark.parametrize("scope", ["similar-tasks", SCOPE])
+def test_sensitivity_leaves_out_a_task_whose_runs_failed_at_a_cap(scope):
+    data = ws.example("windtunnel")
+    result = ws.sensitivity(data, "cu-openai", "wm-gpt", metric="passed", by=[], scope=scope).set_index("choice")
+    assert result.loc["leave one out, highest p", "n_baseline"] == 144
+    assert result.loc["leave one out, highest p", "p"] > result.loc["as given", "p"]

@@ -70,6 +70,12 @@ class Selected(NamedTuple):
     tasks_unpaired: Ints
     notes: Notes
 
+    def only(self, rows: Bools) -> "Selected":
+        """Keep the marked runs of `arms`."""
+        kept = self.kept.copy()
+        kept[self.kept] = rows
+        return self._replace(arms=self.arms.only(rows), kept=kept)
+
 
 def select_arms(runs: Runs, metric: str, include: Include, always_pairs_strata: bool = False) -> Selected:
     """Choose the runs that count for a metric, and pair them."""

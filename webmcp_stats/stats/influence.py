@@ -18,18 +18,20 @@ class Omissions(NamedTuple):
 
     A part is a task or a cluster if the cell has several, and otherwise a run. `part` numbers each run's part, and
     `tried` has one run of each part that is left out. `trials` has a cell for each omission, so that all of them can be
-    tested in one batch.
+    tested in one batch. `arms` is sorted, and `order` gives each of its runs' position before sorting.
     """
 
     arms: Arms
     part: Ints
     tried: Ints
     trials: Arms
+    order: Ints
 
     @classmethod
     def of(cls, whole: Contrast) -> "Omissions":
         arms = whole.arms
-        arms = arms.only(np.lexsort((arms.values, arms.is_treated, arms.labels.task, arms.labels.cell)))
+        order = np.lexsort((arms.values, arms.is_treated, arms.labels.task, arms.labels.cell))
+        arms = arms.only(order)
         cell = arms.labels.cell
         each_run = len(cell) + np.arange(len(cell))
         part = np.where(whole.tasks[cell] > 1, number_units(cell, arms.labels.unit)[0], each_run)
@@ -40,18 +42,20 @@ class Omissions(NamedTuple):
         is_left = part[source] != part[tried][copies.cell]
         trials = arms.only(source[is_left])
         trials = trials._replace(labels=trials.labels._replace(cell=copies.cell[is_left]), cells=len(tried))
-        return cls(arms, part, tried, trials)
+        return cls(arms, part, tried, trials, order)
 
     @property
     def cell(self) -> Ints:
         """The cell that each trial comes from."""
         return self.arms.labels.cell[self.tried]
 
-    def lowest(self, score: Floats) -> Arms:
-        """The arms without the part whose omission has the lowest score in each cell."""
+    def lowest(self, score: Floats) -> Bools:
+        """Mark the runs, in their original order, that remain after the lowest-scoring omission in each cell."""
         ranked = self.tried[np.lexsort((score, self.cell))]
         chosen = ranked[np.unique(self.arms.labels.cell[ranked], return_index=True)[1]]
-        return self.arms.only(~np.isin(self.part, self.part[chosen]))
+        remains = np.empty(len(self.order), bool)
+        remains[self.order] = ~np.isin(self.part, self.part[chosen])
+        return remains
 
 
 def _runs_to_try(arms: Arms, whole: Contrast) -> Ints:

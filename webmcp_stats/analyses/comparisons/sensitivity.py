@@ -175,8 +175,7 @@ def _leave_one_out(batch: CellBatch, whole: Contrast, given: Choices) -> dict[st
     if given.margin is not None:
         scores["verdict"] = (uncorrected_verdicts(trials) == uncorrected_verdicts(whole)[omissions.cell]).astype(float)
     return {
-        name: batch._replace(selected=batch.selected._replace(arms=omissions.lowest(score)))
-        for name, score in scores.items()
+        name: batch._replace(selected=batch.selected.only(omissions.lowest(score))) for name, score in scores.items()
     }
 
 
