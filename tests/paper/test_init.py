@@ -63,7 +63,7 @@ def test_runs_with_only_ids_get_advice(tmp_path):
 
 def test_a_draft_says_what_was_guessed_and_claims_no_success(awkward_paper):
     text = page_text(awkward_paper / "out")
-    assert "Its baseline, “=1+1”, is a guess" in text and "Its claims only record the first build" in text
+    assert "The baseline, “=1+1”, is a guess" in text and "The claims were copied from the first results" in text
     assert "claims hold" not in text and " holds " not in text
 
 
@@ -125,8 +125,8 @@ def test_the_opening_counts_capped_and_excluded_runs_and_says_when_they_are_too_
     runs = pd.DataFrame({"condition": ["old"] * 4 + ["new"] * 3, "tokens": [900, 910, 920, None, 400, 410, 420]})
     ws.Study(init(tmp_path, runs.assign(task="a", limit=[None] * 4 + ["turns"] * 3))).build(tmp_path / "out")
     opening = page_text(tmp_path / "out", "answer")
-    assert "stopped 3 runs (3 in new)" in opening and "The estimates leave out 1 run" in opening
-    assert "too few for any change to be significant" in opening
+    assert "stopped 3 runs, all in new" in opening and "The estimates leave out 1 run" in opening
+    assert "no change could be significant" in opening
 
 
 def test_an_experiment_without_tables_is_compared_and_says_that_it_is_unfinished(tmp_path):
@@ -137,4 +137,5 @@ def test_an_experiment_without_tables_is_compared_and_says_that_it_is_unfinished
     )
     ws.Study(tmp_path).build(tmp_path / "out")
     opening = page_text(tmp_path / "out", "answer")
-    assert "We compared lean with full" in opening and "only 4 of its 10 planned runs" in opening
+    assert "We compared lean (the treatment) with full (the baseline)" in opening
+    assert "only 4 of its 10 planned runs" in opening
