@@ -155,6 +155,11 @@ def test_a_saving_from_few_runs_says_what_they_could_have_missed():
     assert "in up to 10% of its runs" in decide(experiment(tasks=10), improve="tokens")["notes"].item()
 
 
+def test_a_few_identical_runs_are_described_without_an_unbounded_interval():
+    text = sentence(decide(experiment(1, 3, noise=0), improve="tokens"))
+    assert "but in too few runs to be sure" in text and "about 1 more repeat would" in text
+
+
 def test_a_rate_of_zero_in_both_arms_is_not_judged():
     assert "is 0 in both arms" in sentence(decide(experiment(rates=(0, 0)), **BOTH))
 

@@ -90,6 +90,8 @@ def _reason(rows: pd.DataFrame, position: int, labels: Labels) -> str:
         conclusion = f"is unacceptable, but not yet clearly so after correcting for {row['criteria']} criteria"
     if math.isinf(row["change"]):
         return f"{_name(row, labels)} {'rose' if row['change'] > 0 else 'fell'} from 0, which {conclusion}"
+    if row["change_low"] <= -1 and math.isinf(row["change_high"]):
+        return f"{_name(row, labels)} changed by {signed_percent(row['change'])}, but in too few runs to be sure"
     return f"{_name(row, labels)} changed by {with_interval(rows, position, 'change')}, which {conclusion}"
 
 
