@@ -9,7 +9,7 @@ from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.formats import Format
 from webmcp_stats.formats.known_formats import formats_for
 from webmcp_stats.loading.assembling.duplicates import Duplicates
-from webmcp_stats.loading.files.field_names import Naming, ours
+from webmcp_stats.loading.files.field_names import JOIN, LABELS, Naming, ours
 from webmcp_stats.loading.files.file import Hints
 from webmcp_stats.loading.own_files.notation import parse_path
 from webmcp_stats.loading.pipeline import LoadOptions, Sources, load_tables
@@ -52,11 +52,14 @@ def _hints_of(columns: object) -> Hints:
     patterns = {name: field for name, field in fields.items() if NAMED_PART.search(field)}
     for pattern in patterns.values():
         NamePattern(pattern)
+    joined = {name: field for name, field in fields.items() if name in LABELS and JOIN in field}
     plain = [
-        pair for pair in fields.items() if pair[0] not in patterns and not pair[0].startswith(("calls.", "turns."))
+        (name, field)
+        for name, field in fields.items()
+        if name not in patterns | joined and not name.startswith(("calls.", "turns."))
     ]
     naming = Naming(tuple(plain), tuple(name for name in given if name not in fields))
-    return Hints(fields, naming=naming, patterns=tuple(patterns.items()))
+    return Hints(fields, naming=naming, patterns=tuple(patterns.items()), joined=tuple(joined.items()))
 
 
 def load_fields(

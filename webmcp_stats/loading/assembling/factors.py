@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from webmcp_stats.dataset.conform import Values
 from webmcp_stats.dataset.spelling import as_text
-from webmcp_stats.loading.own_files.reshaping import LIKE_AN_ARM, STEP_NAME, Codes, codes_of, combined
+from webmcp_stats.loading.own_files.reshaping import LIKE_A_MODEL, LIKE_AN_ARM, STEP_NAME, Codes, codes_of, combined
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ARM_WORDS = frozenset(
@@ -26,9 +26,6 @@ _TASK_WORDS = frozenset(
     "case doc example id idx instance item problem prompt qid query question sample scenario task test".split()  # noqa: SIM905
 )
 _REPEAT_WORDS = frozenset("attempt epoch iter iteration rep repeat repetition replicate run seed trial".split())  # noqa: SIM905
-_LIKE_A_MODEL = re.compile(
-    r"(?i)gpt|claude|sonnet|opus|haiku|gemini|gemma|llama|qwen|mistral|deepseek|grok|kimi|\bo[134]\b"
-)
 _LIKE_A_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T_ -]\d\d|^\d{10,}$")
 _MANY_REPEATS = 8
 _MOST_ARMS = 200
@@ -78,7 +75,7 @@ class Factor(NamedTuple):
 
     @property
     def has_models(self) -> bool:
-        return 2 * sum(bool(_LIKE_A_MODEL.search(str(level))) for level in self.levels) > len(self.levels)
+        return 2 * sum(bool(LIKE_A_MODEL.search(str(level))) for level in self.levels) > len(self.levels)
 
 
 def _words_of(name: str) -> list[str]:

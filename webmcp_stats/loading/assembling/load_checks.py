@@ -32,7 +32,7 @@ from webmcp_stats.loading.assembling.factors import (
 )
 from webmcp_stats.loading.assembling.origins import DATAFRAME, DATASET, FILE
 from webmcp_stats.loading.assembling.ties import may_be_tied
-from webmcp_stats.loading.files.field_names import COMPARED_COLUMNS, MEASUREMENTS, usual_meaning
+from webmcp_stats.loading.files.field_names import COMPARED_COLUMNS, JOIN, MEASUREMENTS, usual_meaning
 from webmcp_stats.loading.files.file import File, Hints
 from webmcp_stats.loading.files.places import GENERIC_NAMES, MEANINGLESS_PARTS, without_repeat_numbers
 from webmcp_stats.loading.files.protocol import Note
@@ -50,7 +50,7 @@ from webmcp_stats.loading.own_files.reshaping import (
     counter_starts,
     repeated_measurements,
 )
-from webmcp_stats.loading.own_files.structure import Question, count_fields
+from webmcp_stats.loading.own_files.structure import Question, count_fields, spread
 from webmcp_stats.schema import TABLES
 from webmcp_stats.wording import counted, listed, shortened, some_of
 
@@ -175,7 +175,7 @@ def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: b
     for place, text in enumerate(unnamed):
         layout = Layout.parsed(text)
         earlier = [(each, Layout.parsed(each)) for each in unnamed[: min(place, 50)]]
-        rivals = [each for each, other in earlier if layout.conflicts_with(other) and folders[text] & folders[each]]
+        rivals = [x for x, other in earlier if layout.conflicts_with(other) and _are_near(folders[text], folders[x])]
         if hints.records:  # the user has said where the runs are, so files may differ in what they measure
             rivals = [each for each in rivals if Layout.parsed(each).path != layout.path]
         if earlier and not any(layout.profile.is_like(other.profile) for _, other in earlier):
@@ -186,6 +186,14 @@ def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: b
                 f"Two kinds of record could be the runs: {one}, and {other}. If both are runs, use rows='runs'. "
                 "If one holds more facts about the other's runs, add it with data.join."
             )
+
+
+def _are_near(folders: set[str], others: set[str]) -> bool:
+    """Whether some files lie beside the others or in a folder above them, as a roll-up does."""
+    return any(
+        not outer.isdisjoint("/".join(steps[:depth]) for steps in split for depth in range(len(steps) + 1))
+        for outer, split in ((folders, (x.split("/") for x in others)), (others, (x.split("/") for x in folders)))
+    )
 
 
 def _described(source: Source) -> str:
@@ -228,6 +236,7 @@ def check_runs(assembly: Assembly, files: Sequence[File], hints: Hints, duplicat
     runs.check_nothing_unread(checks_file_names=not (hints.rows or duplicates))
     if hints.rows != "runs" and duplicates is None and assembly.has_repeated_ids:
         runs.check_one_row_per_run()
+    runs.check_no_finer_arms()
 
 
 class _Runs:
@@ -491,11 +500,23 @@ class _Runs:
 
     @cached_property
     def _factors(self) -> list[Factor]:
+        return factors_of({name: self._table[name] for name in self._unread})
+
+    @cached_property
+    def _unread(self) -> list[str]:
+        """The user's own fields that fill no column."""
         unread = [name for name in self._extras if not name.startswith(("original_", "stated_", "logged_id"))]
         unread = [name for name in unread if usual_meaning(name) not in (*MEASUREMENTS, "task", "model")]
-        stated = {*self._hints.columns, *(name for file in self._files[:100] for name in file.labels or ())}
-        stated.update(step.name for path in self._hints.records for step in parse_path(path).steps)
-        return factors_of({name: self._table[name] for name in unread if name not in stated})
+        joined = [field for _, text in self._hints.joined for field in text.split(JOIN)]
+        stated = {*self._hints.columns, *self._named_parts, *joined}
+        return [name for name in unread if name not in stated]
+
+    @cached_property
+    def _named_parts(self) -> set[str]:
+        """The columns that the user filled from the paths, the keys or a dict of sources."""
+        files = spread(self._files, 100)
+        names = {name for file in files for name in file.labels or ("condition",) * bool(file.root.given_name)}
+        return names | {step.name for path in self._hints.records for step in parse_path(path).steps}
 
     @cached_property
     def _file_words(self) -> list[tuple[str, ...]]:
@@ -575,6 +596,21 @@ class _Runs:
             f"No field is read as the condition, but {_named(arms[0])} divides the runs as arms do. "
             "If no field holds the condition, use columns={'condition': None}."
         )
+
+    def check_no_finer_arms(self) -> None:
+        """A second factor, such as a prompt or a model under an unusual name, may divide every condition."""
+        is_stated = "condition" in (*self._hints.naming.unfilled, *self._hints.columns, *self._named_parts)
+        if is_stated or any(source.place for source in self._own):
+            return
+        names = [name for name in self._unread if self._table[name].type == TEXT]
+        if not names or not self._has("task") or (cells := self._groups(*_CELL, "repeat")).max() + 1 == self.size:
+            return
+        for factor in likely_arms(factors_of({name: self._table[name] for name in names}), cells)[:1]:
+            fields = [name for name in self._extras if usual_meaning(name) == "condition"]
+            raise Question(
+                f"{_named(factor)} divides the runs of each condition, so it may be a second factor of the experiment. "
+                f"To pool the runs over it, use columns={{'condition': {[*fields, 'condition'][0]!r}}}."
+            )
 
     def _check_conditions_from_paths(self, lacks_tasks: bool) -> None:
         conditions = sorted({source.place[0] for source in self._own if source.place})

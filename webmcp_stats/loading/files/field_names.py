@@ -18,6 +18,7 @@ MEASUREMENTS = frozenset(
 )
 IDENTITY = frozenset({"task", "run_id", "repeat"})
 LABELS = ("condition", "suite", "task", "model", "provider")
+JOIN = " + "  # between the fields that make one label together
 
 _OURS = {folded(name): name for name in TABLES["runs"]}
 # A bare "duration" or "latency" is missing here, because it does not state its unit.

@@ -76,6 +76,7 @@ class Hints(NamedTuple):
     rows: str | None = None  # "runs" or "turns", if they said what a row is
     naming: Naming = Naming()  # the entries of `columns` that name one field of a run, or none
     patterns: tuple[tuple[str, str], ...] = ()  # the entries of `columns` that have named parts
+    joined: tuple[tuple[str, str], ...] = ()  # the entries of `columns` that join fields, as in "prompt + tools"
 
     def fields_of(self, table: str) -> dict[str, str]:
         """The entries of `columns` for "calls" or "turns", without that prefix."""
@@ -119,6 +120,7 @@ class File:
     root: Root
     is_named: bool = False
     labels: Mapping[str, str] | None = None  # from the named parts of the source's path
+    named_folders: tuple[str, ...] = ()  # those of `folders` that the named parts explain in full
     is_matched: bool = field(init=False, default=False)  # whether a pattern with the file's own ending chose it
     name: str = field(init=False)
     stem: str = field(init=False)

@@ -46,6 +46,12 @@ def matches(folder: str, pattern: str) -> Iterator[tuple[tuple[str, ...], dict[s
             yield steps, {name: str(key_as_label(name, value)) for name, value in labels.items()}
 
 
+def named_steps(pattern: str) -> list[int]:
+    """The positions of the steps that have named parts and no wildcard, such as "round_{repeat}"."""
+    steps = pattern.partition("**")[0].split("/")
+    return [index for index, step in enumerate(steps) if NAMED_PART.search(step) and not set(step) & set("*?[")]
+
+
 def as_regex(pattern: str, repeat: str) -> str:
     """Translate a pattern. `repeat` is "+?" for named parts that match as little as they can, and "+" for as much."""
     names, pieces = set(), []

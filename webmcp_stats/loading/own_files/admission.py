@@ -11,7 +11,7 @@ from webmcp_stats.dataset.conform import Values
 from webmcp_stats.loading.files.field_names import IDENTITY, MEASUREMENTS, usual_meaning
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import NotRuns
-from webmcp_stats.loading.own_files.reshaping import repeated_measurements
+from webmcp_stats.loading.own_files.reshaping import named_like_arms, repeated_measurements
 from webmcp_stats.loading.own_files.structure import Profile, Question, stated_count
 from webmcp_stats.schema import TABLES
 from webmcp_stats.tokens.provider_usage import PENDING
@@ -72,7 +72,7 @@ def admit(file: File, columns: Mapping[str, Values], path: str = "") -> None:
     profile, file.layout = _described(tuple(columns), tuple(hints.columns), path, file.is_one_run, hints.rows)
     if profile.measurements:
         return
-    _check_not_wide(file, tuple(columns), profile)
+    _check_not_wide(file, columns, profile)
     is_trusted = file.is_named or hints.is_forced or hints.is_for_join or hints.rows or hints.records
     if profile.columns & {*IDENTITY, *hints.columns, "error"}:
         return
@@ -90,13 +90,17 @@ def _holds_numbers(values: Values) -> bool:
     return bool(pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or values.type == pa.bool_())
 
 
-def _check_not_wide(file: File, names: tuple[str, ...], profile: Profile) -> None:
+def _check_not_wide(file: File, columns: Mapping[str, Values], profile: Profile) -> None:
     """The check for runs in columns, for a table that has none of our measurements."""
     hints = file.root.hints
     if hints.rows or hints.is_forced or hints.is_for_join or "condition" in profile.columns:
         return
-    for before, after, values in repeated_measurements(names).values():
-        examples = listed([repr(f"{before}{value}{after}") for value in values[:3]])
+    found = [
+        [f"{start}{x}{end}" for x in values] for start, end, values in repeated_measurements(tuple(columns)).values()
+    ]
+    names = found[0] if found else [] if file.is_one_run else named_like_arms(columns)
+    if len(names) > 1 or (names and _holds_numbers(columns[names[0]])):
+        examples = listed([repr(name) for name in names[:3]])
         question = Question(
             f"each row may hold several runs, in columns such as {examples}. If each row is one run, use rows='runs'."
         )

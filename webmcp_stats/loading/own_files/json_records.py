@@ -18,7 +18,7 @@ from webmcp_stats.loading.logs.tool_rows import calls_in_conversation
 from webmcp_stats.loading.own_files.admission import admit, check_stated_count
 from webmcp_stats.loading.own_files.notation import Entry, RecordPath, Step, Walker, is_keyed, key_as_label, parse_path
 from webmcp_stats.loading.own_files.placing import path_to_runs, rows_of_frame
-from webmcp_stats.loading.own_files.reshaping import runs_of_turns, unpivoted
+from webmcp_stats.loading.own_files.reshaping import joined_labels, runs_of_turns, unpivoted
 from webmcp_stats.loading.own_files.structure import Profile, Question, one_of_each_shape, record_profile
 from webmcp_stats.loading.own_files.totals_rows import (
     SUMMARY_LABEL,
@@ -233,6 +233,8 @@ class _Reader:
         if chunk.outers:
             self._inherit(fields, flattened_columns(chunk.outers))
             self._label(fields, flattened_columns(chunk.keys))
+        for name, values in joined_labels(fields, file).items():
+            fields[name] = values if isinstance(values, list) else values.to_pylist()
         return fields or {"run_id": [None] * len(chunk.records)}, chunk
 
     def _renamed(self, fields: Fields, size: int) -> Fields:

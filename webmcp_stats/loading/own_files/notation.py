@@ -136,7 +136,14 @@ class Walker:
         pairs = list(value.items() if type(value) is dict else enumerate(value))
         if step.keys:
             pairs = [pair for pair in pairs if str(pair[0]) in step.keys]
-        outer = self._around(value, {key for key, inner in pairs if isinstance(inner, list | dict)}, outer)
+        nested = {key for key, inner in pairs if isinstance(inner, list | dict)}
+        if step.name and not (rest or nested):  # each run is a bare verdict or number
+            for key, inner in pairs:
+                if inner is not None:
+                    record = {"passed" if type(inner) is bool else "value": inner}
+                    yield Entry(record, outer, keys | {step.name: key_as_label(step.name, key)})
+            return
+        outer = self._around(value, nested, outer)
         for key, inner in pairs:
             named = keys | {step.name: key_as_label(step.name, key)} if step.name else keys
             if type(inner) is dict and not rest:

@@ -16,7 +16,7 @@ from webmcp_stats.loading.files.protocol import Columns, Format, Item, Note, Not
 from webmcp_stats.loading.own_files.admission import admit
 from webmcp_stats.loading.own_files.json_records import read_records
 from webmcp_stats.loading.own_files.notation import RecordPath, parse_path
-from webmcp_stats.loading.own_files.reshaping import runs_of_turns, unpivoted
+from webmcp_stats.loading.own_files.reshaping import joined_labels, runs_of_turns, unpivoted
 from webmcp_stats.loading.own_files.structure import Question, profile_of
 from webmcp_stats.loading.own_files.totals_rows import rows_that_are_no_runs
 from webmcp_stats.schema import TABLES
@@ -100,6 +100,7 @@ def table_runs(grid: Grid, file: File, sheet_label: str = "") -> Iterator[Item]:
         grid = replace(grid, columns=columns, row_numbers=np.asarray(grid.row_numbers)[wide[1]])
         file.field_names |= wide[2]
     values = run_columns(grid, file, keeps_source=not file.location)
+    values |= joined_labels(values, file)
     if file.location:
         admit(file, values)
     if sheet_label and (sheet_label not in values or values[sheet_label].null_count == len(grid.row_numbers)):

@@ -129,12 +129,11 @@ class _Decision:
         if collection.keys:
             name = self._meaning_of_keys(collection, inner, bool(below))
             return (*(step._replace(name=name) if step.name else step for step in collection.steps), *below)
-        has_outcome = bool(inner.columns & {"passed", "score"})
-        is_identified = bool(inner.columns & (IDENTITY | {"condition"}))
-        if not (
-            is_called_runs or is_identified or below or self._is_for_join or (has_outcome and "task" not in own.columns)
-        ):
-            raise Question(f"the records at {place!r} may be runs, or the steps of one run.")
+        # A verdict alone may be that of one check, and spending alone may be that of one step.
+        is_whole = inner.columns & {"passed", "score"} and inner.columns & _SPENDING and "task" not in own.columns
+        is_identified = inner.columns & (IDENTITY | {"condition"})
+        if not (is_called_runs or is_identified or is_whole or below or self._is_for_join):
+            raise Question(f"the records at {place!r} may be runs, or the steps or checks of one run.")
         return (*collection.steps, *below)
 
     def _meaning_of_keys(self, collection: Collection, inner: Profile, has_more_levels: bool) -> str:

@@ -14,7 +14,7 @@ from webmcp_stats.dataset.conform import Values, typed
 from webmcp_stats.dataset.named_parts import NamePattern
 from webmcp_stats.dataset.spelling import UNKNOWN_WORDS
 from webmcp_stats.errors import DataError
-from webmcp_stats.loading.files.field_names import MEASUREMENTS, usual_meaning
+from webmcp_stats.loading.files.field_names import JOIN, MEASUREMENTS, find, usual_meaning
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Columns, Item, Note
 from webmcp_stats.schema import TABLES
@@ -29,6 +29,9 @@ STEP_NAME = re.compile(
 STATISTIC = re.compile(r"(?i)(^|[._ ])(avg|mean|median|std|stdev|average|rate|accuracy|p50|p95|delta|ci)($|[._ ])")
 LIKE_AN_ARM = re.compile(
     r"(?i)(?:^|[^a-z])(?:base|baseline|control|treatment|before|old|original|off|with|without|(?:web)?mcp)(?:$|[^a-z])"
+)
+LIKE_A_MODEL = re.compile(
+    r"(?i)gpt|claude|sonnet|opus|haiku|gemini|gemma|llama|qwen|mistral|deepseek|grok|kimi|\bo[134]\b"
 )
 _SEPARATOR = re.compile(r"[-_. /]+")
 _NUMBERED_NAME = re.compile(r"(?i)((?:run|trial|rep|repeat|attempt|seed)[-_ ]?)\d+")
@@ -79,6 +82,20 @@ def unpivoted(
     return columns, [row for row, _, _ in runs], matched | dict.fromkeys(parts, next(iter(matched.values())))
 
 
+def joined_labels(columns: Mapping[str, Values], file: File) -> dict[str, Values]:
+    """The labels that `columns` makes from several fields. Their values are joined by slashes."""
+    labels: dict[str, Values] = {}
+    for name, text in file.root.hints.joined:
+        fields = [find(columns, field) or find(columns, f"wrapper.{field}") for field in text.split(JOIN)]
+        if None not in fields:
+            parts = [typed(columns[str(field)], "text").fill_null("") for field in fields]
+            joined = pc.binary_join_element_wise(*parts, pa.scalar("/", parts[0].type))
+            labels[name], file.field_names[name] = pc.utf8_rtrim(joined, "/"), text
+            if name in columns:
+                labels[f"original_{name}"] = columns[name]
+    return labels
+
+
 def _is_unknown(value: object) -> bool:
     return value is None or (isinstance(value, str) and value.lower() in UNKNOWN_WORDS)
 
@@ -106,6 +123,14 @@ def repeated_measurements(names: tuple[str, ...]) -> dict[str, tuple[str, str, l
     by_size = sorted(found.items(), key=lambda each: len(each[1]))
     repeated = {column: (before, after, values) for (column, before, after), values in by_size if len(values) > 1}
     return repeated or _repeated_own_metrics(names)
+
+
+def named_like_arms(names: Iterable[str]) -> list[str]:
+    """The columns that are named as models or arms are, as in a table with a row per task and a column per model."""
+    names = [name for name in names if not usual_meaning(name) and not name.startswith("wrapper.")]
+    models = list(filter(LIKE_A_MODEL.search, names))
+    arms = models if len(models) > 1 else list(filter(LIKE_AN_ARM.search, names))
+    return arms if len(names) > 1 and 3 * len(arms) >= len(names) else []
 
 
 def _repeated_own_metrics(names: tuple[str, ...]) -> dict[str, tuple[str, str, list[str]]]:

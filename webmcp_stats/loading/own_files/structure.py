@@ -187,7 +187,9 @@ def _similar_entries(entries: Record) -> list[list[str]]:
 
 
 def _overlap(one: set[str], other: set[str]) -> bool:
-    return 2 * len(one & other) >= max(min(len(one), len(other)), max(len(one), len(other)) / 2)
+    """Whether two shapes share half of their fields, or the smaller is almost a part of the larger."""
+    shared, (fewer, more) = len(one & other), sorted((len(one), len(other)))
+    return 2 * shared >= more or (shared >= 0.75 * fewer and 4 * shared >= more)
 
 
 def _shape(value: Any) -> set[str]:

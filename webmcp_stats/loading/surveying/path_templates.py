@@ -18,14 +18,16 @@ class Part(NamedTuple):
     """A piece of the paths that differs between files. It has a value for each file."""
 
     values: tuple[str, ...]
-    is_folder: bool = False
 
 
 Template = list[str | Part]
 
 
-def template_of(paths: Sequence[str], known_labels: Sequence[str | None]) -> Template:
-    """`known_labels` has, for each file, a label of its runs that its name may contain, such as their task."""
+def template_of(paths: Sequence[str], known_labels: Sequence[str | None], has_arms: bool = False) -> Template:
+    """`known_labels` has, for each file, a label of its runs that its name may contain, such as their task.
+
+    If the records name their arms, folders such as "round1" and "round2" are split into a word and a number.
+    """
     split = [path.split("/") for path in paths]
     template: Template = []
     if len(set(map(len, split))) > 1:
@@ -37,7 +39,7 @@ def template_of(paths: Sequence[str], known_labels: Sequence[str | None]) -> Tem
         template += [*(f"{glob.escape(name)}/" for name in split[0][:common]), "**/"]
     else:
         for names in list(zip(*split, strict=True))[:-1]:
-            template += [glob.escape(names[0])] if len(set(names)) == 1 else _pieces(names, is_folder=True)
+            template += [glob.escape(names[0])] if len(set(names)) == 1 else _pieces(names, splits_numbers=has_arms)
             template.append("/")
     stems, endings = zip(*(_ENDING.fullmatch(each[-1]).groups("") for each in split), strict=True)  # type: ignore[union-attr]
     if len(set(stems)) > 1:
@@ -78,7 +80,7 @@ def _name_template(stems: tuple[str, ...]) -> Template:
     return _pieces(stems)
 
 
-def _pieces(values: tuple[str, ...], is_folder: bool = False) -> Template:
+def _pieces(values: tuple[str, ...], splits_numbers: bool = False) -> Template:
     distinct = set(values)
     if len(distinct) == 1:
         return [glob.escape(values[0]).replace(_ANY, "*")]
@@ -88,11 +90,11 @@ def _pieces(values: tuple[str, ...], is_folder: bool = False) -> Template:
     if (
         len(prefixes) == 1
         and all(map(_COUNTED.fullmatch, distinct))
-        and all(map(MEANINGLESS_PARTS.fullmatch, distinct))
+        and (splits_numbers or all(map(MEANINGLESS_PARTS.fullmatch, distinct)))
     ):
         prefix = prefixes.pop()
-        return [glob.escape(prefix), Part(tuple(value[len(prefix) :] for value in values), is_folder)]
-    return [Part(values, is_folder)]
+        return [glob.escape(prefix), Part(tuple(value[len(prefix) :] for value in values))]
+    return [Part(values)]
 
 
 def pattern_of(template: Template, names: Mapping[int, str], paths: Sequence[str]) -> str:

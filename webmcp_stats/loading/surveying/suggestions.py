@@ -16,6 +16,7 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.loading.assembling.factors import (
     Factor,
     factor_of,
+    is_named_like_tasks,
     label_alike,
     likeliest_grid,
     likely_arms,
@@ -23,13 +24,21 @@ from webmcp_stats.loading.assembling.factors import (
     splits_into_grid,
     subdivides,
 )
-from webmcp_stats.loading.files.field_names import COMPARED_COLUMNS, IDENTITY, MEASUREMENTS, renaming_of, usual_meaning
+from webmcp_stats.loading.files.field_names import (
+    COMPARED_COLUMNS,
+    IDENTITY,
+    JOIN,
+    MEASUREMENTS,
+    renaming_of,
+    usual_meaning,
+)
 from webmcp_stats.loading.files.file import File, Hints, kind_of
 from webmcp_stats.loading.files.places import GENERIC_NAMES
 from webmcp_stats.loading.files.protocol import NotRuns
 from webmcp_stats.loading.own_files.notation import RecordPath, Step
 from webmcp_stats.loading.own_files.placing import path_to_runs
 from webmcp_stats.loading.own_files.reshaping import (
+    LIKE_A_MODEL,
     LIKE_AN_ARM,
     STATISTIC,
     STEP_NAME,
@@ -37,6 +46,7 @@ from webmcp_stats.loading.own_files.reshaping import (
     codes_of,
     combined,
     counter_starts,
+    named_like_arms,
     repeated_measurements,
 )
 from webmcp_stats.loading.own_files.structure import Question, one_of_each_shape, record_profile, spread, stated_count
@@ -69,17 +79,20 @@ class Suggestion:
         self._names: dict[str, str] = {}  # for the keys and the parts of the path that fill a column
         self._filter: tuple[str, tuple[str, ...]] = ("", ())
         self._template: Template = []
-        self.is_listed_in_part = self._may_be_wide = False
+        self._other_arms: list[str] = []
+        self.is_listed_in_part = self.is_wide = False
 
     def work_out(self, can_choose_files: bool) -> "Suggestion":
         if not self.kind.format:
             self._read_fields(can_choose_files)
             self._map_measurements()
-            if not self._read_as_wide():
+            self.is_wide = self._read_as_wide()
+            if not self.is_wide:
                 self._choose_labels()
+                self._join_further_arms()
+                if self._other_arms:
+                    self.notes.append(f"{some_of(list(map(repr, self._other_arms)), 3)} could also be the arms.")
                 self._choose_rows()
-                if self._may_be_wide and "condition" not in self.columns:
-                    self.options.setdefault("rows", "runs")
             self._compare_with_stated_count()
         if can_choose_files:
             self._choose_pattern()
@@ -121,7 +134,11 @@ class Suggestion:
             )
         if can_choose_files and len(self.files) > 1 and not any(labels):
             tasks = dict(zip(self._file_of_row, self._values("task") or (), strict=False))
-            self._template = template_of([x.path for x in self.files], [as_text(tasks.get(x)) for x in self.files])
+            self._template = template_of(
+                [x.path for x in self.files],
+                [as_text(tasks.get(x)) for x in self.files],
+                has_arms=any(len(set(map(as_text, self._values(x) or ()))) > 1 for x in ("condition", "model")),
+            )
 
     def _filled_by(self, names: tuple[str, ...]) -> dict[str, str]:
         try:
@@ -197,6 +214,10 @@ class Suggestion:
 
     def _read_as_wide(self) -> bool:
         repeated = repeated_measurements(tuple(self.fields))
+        if not (
+            repeated or self._sources.keys() & {*MEASUREMENTS, "condition"} or self._hints.patterns or self._hints.rows
+        ):
+            return self._read_as_matrix()
         is_measured = self._sources.keys() & MEASUREMENTS or self.kind.profile.measurements - self.columns.keys()
         names_a_baseline = any(LIKE_AN_ARM.search(value) for _, _, values in repeated.values() for value in values)
         if (
@@ -207,10 +228,6 @@ class Suggestion:
             or "condition" in self._sources
         ):
             return False
-        self._may_be_wide = True
-        arms = likely_arms([x for x in self._factors if x.suggests_arms and not x.has_models], self._groups("task"))
-        if arms and "task" in self._known:
-            return False  # each row has one arm, so the columns are its metrics
         before, after, values = max(repeated.values(), key=lambda each: len(each[2]))
         if self.kind.entries and "." in (before[-1:], after[:1]):
             return False  # the objects under those keys are a kind of their own
@@ -229,13 +246,39 @@ class Suggestion:
         for ending in endings:
             if f"{parts}{ending}" not in self.columns.values() and ending[1:] not in TABLES["runs"]:
                 self.columns.setdefault(ending[1:], f"{parts}{ending}")
-        if "condition" in self.labels and "task" not in self._sources and "task" not in self.labels:
-            ids = [x for name, values in self.fields.items() if (x := factor_of(name, values)) and x.size == self._rows]
-            for factor in [x for x in ids if x.suggests_tasks or (x.is_text and not x.suggests_repeats)][:1]:
-                self.columns["task"], self.labels["task"] = factor.name, (factor.name, factor.size)
+        if "condition" in self.labels and "task" not in self.labels:
+            self._take_rows_as_tasks()
         self.notes.append(f"Each record holds {len(labels):,} runs in its columns.")
         self.size *= len(labels)
         return True
+
+    def _read_as_matrix(self) -> bool:
+        """Read a table that has a row for each task, and a column of bare verdicts or numbers for each arm."""
+        for first in named_like_arms(self.fields)[:1]:
+            column = "passed" if _fits("passed", self.fields[first]) else "value"
+            names = [
+                name
+                for name, values in self.fields.items()
+                if not usual_meaning(name) and not is_named_like_tasks(name) and _fits(column, values)
+            ]
+            if first in names and len(names) > 1 and not set("{}|") & set("".join(names)):
+                role = "model" if LIKE_A_MODEL.search(first) else "condition"
+                self.columns[column] = f"{{{role}}}" if names == list(self.fields) else f"{{{role}:{'|'.join(names)}}}"
+                self.labels[role] = "column names", len(names)
+                self._take_rows_as_tasks()
+                self.notes.append("Each record holds a run for each arm.")
+                cells = sum(value is not None for name in names for value in self.fields[name])
+                self.size = round(self.size * cells / self._rows)
+                return True
+        return False
+
+    def _take_rows_as_tasks(self) -> None:
+        if "task" in self._known:
+            self.labels["task"] = self._sources["task"], int(self._known["task"].max()) + 1
+            return
+        ids = [x for x in self._free() if x.size == self._rows and (x.name in self.fields or x.name in self._keys)]
+        for factor in [x for x in ids if x.suggests_tasks or (x.is_text and not x.suggests_repeats)][:1]:
+            self._assign("task", factor)
 
     @cached_property
     def _factors(self) -> list[Factor]:
@@ -273,7 +316,7 @@ class Suggestion:
         return combined([self._known[role] for role in roles if role in self._known], self._rows)
 
     def _free(self) -> list[Factor]:
-        taken = {*self._names, *self.columns.values()}
+        taken = {*self._names, *(name for text in self.columns.values() if text for name in text.split(JOIN))}
         return [factor for factor in self._factors if factor.name not in taken]
 
     def _is_open(self, role: str) -> bool:
@@ -311,8 +354,7 @@ class Suggestion:
             named = [x for x in self._free() if x.suggests_arms and subdivides(x.codes, self._known["model"])]
             for factor in likely_arms(named, self._groups("task"))[:1]:
                 self._assign("condition", factor)
-        if others := [repr(factor.name) for factor in arms if factor.is_text and not factor.is_stated]:
-            self.notes.append(f"{some_of(others, 3)} could also be the arms.")
+        self._other_arms = [factor.name for factor in arms if factor.is_text and not factor.is_stated]
         if "task" in self._sources and "task" not in self.columns:
             finer = [x for x in self._free() if x.suggests_tasks and subdivides(x.codes, self._known["task"])]
             finer = [x for x in finer if not x.is_stated and (x.is_text or x.size > 10)]
@@ -322,6 +364,24 @@ class Suggestion:
         self._name_remaining_parts()
         if self._is_open("condition") and self._groups("model").max() == 0 and len(self.files) == 1:
             self._note_joined_labels()
+
+    def _join_further_arms(self) -> None:
+        """Add to the condition each field that still divides the cells, unless it only tells one run's rows apart."""
+        field = self.columns.get("condition") or self._sources.get("condition")
+        if field not in self.fields | self._outer or "condition" in self._hints.columns or "task" not in self._known:
+            return
+        ids, spending = self._values("run_id"), self._values("tokens") or self._values("cost_usd")
+        for factor in [x for x in self._free() if x.is_text and not x.is_stated and 2 * x.size <= self._rows]:
+            cells = self._groups(*_ROLES, "repeat", "suite")
+            if not likely_arms([factor], cells) or any(usual_meaning(x) in MEASUREMENTS for x in factor.levels):
+                continue
+            shares_ids = ids and len(set(map(as_text, ids))) > 1 and subdivides(factor.codes, codes_of(ids))
+            if shares_ids or (spending and not subdivides(codes_of(spending), cells)):
+                continue
+            codes = self._known["condition"] = combined([self._known["condition"], factor.codes], self._rows)
+            self.columns["condition"] = field = f"{field}{JOIN}{factor.name}"
+            self.labels["condition"] = field, int(codes.max()) + 1
+            self._other_arms = [name for name in self._other_arms if name != factor.name]
 
     def _note_joined_labels(self) -> None:
         names = [self._sources["task"]] if "task" in self._sources else [x.name for x in self._factors if x.is_text]
@@ -624,7 +684,7 @@ class Suggestion:
         has_arms = any(self.labels.get(role, ("", 0))[1] > 1 for role in ("condition", "model"))
         statistics = sum(bool(STATISTIC.search(name)) for name in self.fields) / max(len(self.fields), 1)
         return (
-            min(len(measured), 2)
+            min(len(measured), 3)
             + ("passed" in measured or "score" in measured)
             + 1.5 * (self.labels.get("task", ("", 0))[1] > 1)
             + 1.5 * has_arms
@@ -642,10 +702,17 @@ class Suggestion:
         is_measured = bool(self.kind.profile.measurements or self._sources.keys() & MEASUREMENTS)
         return is_measured or any(isinstance(value, int | float) for value in sample)
 
+    def may_be_checks(self) -> bool:
+        """Whether the records have no spending and no label of their own, as the checks of one run do."""
+        labels = {*(self.columns.get(role) or self._sources.get(role) for role in (*_ROLES, "repeat", "run_id"))}
+        spending = self._sources.keys() & MEASUREMENTS - {"passed", "score"}
+        return not spending and labels.isdisjoint(self.fields)
+
     def is_run_like(self) -> bool:
         """Whether the records look so much like runs that the records inside them are probably their parts."""
         has_verdict = type(next(iter(self._values("passed") or [None]))) is bool
-        return len(self._sources.keys() & MEASUREMENTS) > 1 or has_verdict or "turns" in self.columns
+        signs = self._sources.keys() & MEASUREMENTS | self.kind.profile.columns & {"task"}
+        return len(signs) > 1 or has_verdict or "turns" in self.columns
 
 
 def _is_a_number_in_a_path(factor: Factor) -> bool:
@@ -662,7 +729,7 @@ def _counts_up(values: list[Any]) -> bool:
 
 def _fits(column: str, values: list[Any]) -> bool:
     try:
-        conform("runs", {column: values}, len(values))
+        conform("runs", {"score" if column == "value" else column: values}, len(values))
     except BadValue:
         return False
     return True

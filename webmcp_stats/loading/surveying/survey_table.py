@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from webmcp_stats.loading.files.protocol import Format
 from webmcp_stats.loading.finding.discovery import Found, is_address
 from webmcp_stats.loading.finding.patterns import split_pattern
 from webmcp_stats.loading.own_files.notation import RecordPath, Step
-from webmcp_stats.loading.own_files.structure import spread
+from webmcp_stats.loading.own_files.structure import RUN_LISTS, spread
 from webmcp_stats.loading.surveying.record_kinds import Census, Kind
 from webmcp_stats.loading.surveying.suggestions import Suggestion
 from webmcp_stats.wording import counted, shortened, some_of
@@ -25,6 +26,7 @@ from webmcp_stats.wording import counted, shortened, some_of
 COLUMNS = ("n", "n_files", "place", "arms", "tasks", "source", "options", "call", "fields", "note")
 _MOST_KINDS, _MOST_SHOWN, _MOST_FIELDS_SHOWN = 30, 8, 12
 _MOST_SUGGESTED = 3
+_MOST_CHECKS = 12  # of one run, on average
 _LONGEST_LIST = 12  # of paths that an error message spells out
 
 
@@ -70,9 +72,15 @@ def surveyed(
     suggestions = [
         each for each in suggestions if each.kind.format or each.has_values() or not _wraps_others(each.kind, kinds)
     ]
-    scores = {id(each): each.likelihood() - 4 * _is_part_of_a_run(each, suggestions) for each in suggestions}
+    # Columns that repeat a pattern may hold several runs or several metrics of one run, so offer both readings.
+    suggestions += [
+        Suggestion(each.kind, kinds, census.files, hints._replace(rows="runs")).work_out(root is not None)
+        for each in suggestions
+        if each.is_wide
+    ]
+    scores = _scores(suggestions)
     rows = []
-    for each in sorted(suggestions, key=lambda each: -scores[id(each)]):
+    for each in sorted(suggestions, key=lambda each: -scores[each]):
         whole = text if text is not None else _plain(source)
         paths = [f"{root}/{path}" for path in each.pattern] if isinstance(each.pattern, list) else None
         row_source = paths or (f"{root}/{each.pattern}" if each.pattern else whole)
@@ -127,23 +135,30 @@ def _wraps_others(kind: Kind, kinds: list[Kind]) -> bool:
     return bool(kind.entries) and any(not other.files.keys().isdisjoint(kind.files) for other in inner)
 
 
-def _is_part_of_a_run(inner: Suggestion, others: list[Suggestion]) -> bool:
-    steps = inner.kind.steps
-    return (
-        bool(steps)
-        and "task" not in inner.kind.profile.columns
-        and not inner.kind.other_paths
-        and steps[-2:-1] not in [(Step(name),) for name in ("runs", "trials", "repeats", "attempts", "results")]
-        and any(
-            not (other.kind.is_table or other.kind.format)
-            and len(other.kind.steps) < len(steps)
-            and steps[: len(other.kind.steps)] == other.kind.steps
-            and other.size > 2
-            and not inner.kind.files.keys().isdisjoint(other.kind.files)
-            and other.is_run_like()
-            for other in others
-        )
-    )
+def _scores(suggestions: list[Suggestion]) -> dict[Suggestion, float]:
+    """Score each suggestion. The steps or checks of a run rank below that run, and count in its favour."""
+    scores = {each: each.likelihood() for each in suggestions}
+    for inner in sorted(suggestions, key=lambda each: -len(each.kind.steps)):
+        if runs := [outer for outer in suggestions if _is_part_of(inner, outer)]:
+            for outer in runs:
+                if {"task", "condition"} & inner.labels.keys() <= outer.labels.keys():
+                    scores[outer] = max(scores[outer], scores[inner])
+            scores[inner] -= 4
+    for wide, plain in product(suggestions, repeat=2):
+        if wide.is_wide and wide is not plain and wide.kind is plain.kind:
+            # If each row has an arm and a task already, its columns are more likely to be metrics than arms.
+            scores[plain] = scores[wide] + (0.1 if {"condition", "task"} <= plain.labels.keys() else -3)
+    return scores
+
+
+def _is_part_of(inner: Suggestion, outer: Suggestion) -> bool:
+    steps, above = inner.kind.steps, outer.kind.steps
+    if len(above) >= len(steps) or steps[: len(above)] != above or inner.kind.files.keys().isdisjoint(outer.kind.files):
+        return False
+    is_called_runs = any(step.path in (*RUN_LISTS, "attempts", "results") for step in steps[-2:-1])
+    if is_called_runs or inner.kind.other_paths or "task" in inner.kind.profile.columns or outer.size <= 2:
+        return False
+    return outer.is_run_like() or (inner.may_be_checks() and inner.size <= _MOST_CHECKS * outer.size)
 
 
 def _place(kind: Kind) -> str:
