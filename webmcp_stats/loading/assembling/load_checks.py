@@ -600,7 +600,7 @@ class _Runs:
     def check_no_finer_arms(self) -> None:
         """A second factor, such as a prompt or a model under an unusual name, may divide every condition."""
         is_stated = "condition" in (*self._hints.naming.unfilled, *self._hints.columns, *self._named_parts)
-        if is_stated or any(source.place for source in self._own):
+        if is_stated or self._hints.patterns or any(source.place for source in self._own):
             return
         names = [name for name in self._unread if self._table[name].type == TEXT]
         if not names or not self._has("task") or (cells := self._groups(*_CELL, "repeat")).max() + 1 == self.size:

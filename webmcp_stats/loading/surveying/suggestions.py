@@ -706,7 +706,7 @@ class Suggestion:
         """Whether the records have no spending and no label of their own, as the checks of one run do."""
         labels = {*(self.columns.get(role) or self._sources.get(role) for role in (*_ROLES, "repeat", "run_id"))}
         spending = self._sources.keys() & MEASUREMENTS - {"passed", "score"}
-        return not spending and labels.isdisjoint(self.fields)
+        return not spending and "turns" not in self.columns and labels.isdisjoint(self.fields)
 
     def is_run_like(self) -> bool:
         """Whether the records look so much like runs that the records inside them are probably their parts."""

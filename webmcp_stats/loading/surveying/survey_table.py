@@ -147,7 +147,9 @@ def _scores(suggestions: list[Suggestion]) -> dict[Suggestion, float]:
     for wide, plain in product(suggestions, repeat=2):
         if wide.is_wide and wide is not plain and wide.kind is plain.kind:
             # If each row has an arm and a task already, its columns are more likely to be metrics than arms.
-            scores[plain] = scores[wide] + (0.1 if {"condition", "task"} <= plain.labels.keys() else -3)
+            roles = plain.labels.keys()
+            margin = 0.1 if roles >= {"condition", "task"} else -1 if roles >= {"model", "task"} else -3
+            scores[plain] = scores[wide] + margin
     return scores
 
 
