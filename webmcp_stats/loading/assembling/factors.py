@@ -88,7 +88,7 @@ def is_named_like_tasks(name: str) -> bool:
 
 
 def factor_of(name: str, values: Values, is_stated: bool = False) -> Factor | None:
-    """Returns None for a column that cannot label runs: one that is constant, often missing, a time, or continuous."""
+    """Returns None if the column cannot label runs: it is constant, often missing, a time, a list or continuous."""
     if isinstance(values, list):
         try:
             values = pa.array(values)
@@ -103,7 +103,8 @@ def factor_of(name: str, values: Values, is_stated: bool = False) -> Factor | No
         return None
     firsts = [int((codes == code).argmax()) for code in range(min(size, 12))]
     factor = Factor(name, codes, values.take(firsts).to_pylist(), size, is_stated)
-    return None if factor.has_times and not is_stated else factor
+    holds_lists = all(str(level).startswith('["') for level in factor.levels)
+    return None if (factor.has_times or holds_lists) and not is_stated else factor
 
 
 def factors_of(columns: Mapping[str, Values]) -> list[Factor]:
@@ -194,6 +195,12 @@ def likely_arms(factors: Sequence[Factor], units: Codes) -> list[Factor]:
 
 def likely_tasks(factors: Sequence[Factor], arms: Codes) -> list[Factor]:
     return _ranked(factors, [_merit_as_tasks(factor, arms) for factor in factors])
+
+
+def finer_tasks(factors: Sequence[Factor], tasks: Codes, arms: Codes) -> list[Factor]:
+    """The factors that divide each task and recur across the arms, as a benchmark's questions do."""
+    finer = [x for x in factors if x.suggests_tasks and subdivides(x.codes, tasks) and (x.is_text or x.size > 10)]
+    return [x for x in likely_tasks(finer, arms) if crossing(arms, combined([tasks, x.codes], len(arms)))[0] >= 0.7]
 
 
 def _ranked(factors: Sequence[Factor], merits: list[float]) -> list[Factor]:

@@ -19,9 +19,9 @@ from webmcp_stats.dataset.conform import TEXT, BadValue, typed
 from webmcp_stats.loading.assembling.assembly import Assembly
 from webmcp_stats.loading.assembling.factors import (
     Factor,
-    crossing,
     factor_of,
     factors_of,
+    finer_tasks,
     is_named_like_tasks,
     label_alike,
     likeliest_grid,
@@ -563,6 +563,11 @@ class _Runs:
                 f"No field is read as the task, but the values of {_named(tasks[0])} recur across the arms as tasks "
                 "do. Without tasks, runs cannot be paired. If the runs have no tasks, use columns={'task': None}."
             )
+        if arms.max() == 0 and (named := [x for x in self._factors if x.suggests_tasks and x.words != ["id"]]):
+            raise Question(
+                f"No field is read as the task, but {_named(named[0])} may hold it. "
+                "If the runs have no tasks, use columns={'task': None}."
+            )
 
     def _check_no_finer_tasks(self) -> None:
         """A field called `task` may hold a benchmark's name, while another holds its questions."""
@@ -571,13 +576,11 @@ class _Runs:
             return
         tasks, arms = self._groups("task"), self._groups("condition", "model")
         factors = factors_of({name: self._table[name] for name in named})
-        finer = [each for each in factors if subdivides(each.codes, tasks) and (each.is_text or each.size > 10)]
-        for factor in likely_tasks(finer, arms) if arms.max() > 0 else ():
-            if crossing(arms, combined([tasks, factor.codes], self.size))[0] >= 0.7:
-                raise Question(
-                    f"{_named(factor)} divides each task, and recurs across the arms as tasks do. If it is the task, "
-                    f"use columns={{'task': {factor.name!r}}}. If not, name the field that is."
-                )
+        if finer := finer_tasks(factors, tasks, arms):
+            raise Question(
+                f"The field {_named(finer[0])} divides each task, and its values occur in several arms. If it is the "
+                f"task, use columns={{'task': {finer[0].name!r}}}. Otherwise name the field that is."
+            )
 
     def _check_no_unread_arms(self) -> None:
         conditions = self._groups("condition")
@@ -602,7 +605,7 @@ class _Runs:
         is_stated = "condition" in (*self._hints.naming.unfilled, *self._hints.columns, *self._named_parts)
         if is_stated or self._hints.patterns or any(source.place for source in self._own):
             return
-        names = [name for name in self._unread if self._table[name].type == TEXT]
+        names = [name for name in self._unread if self._table[name].type in (TEXT, pa.bool_())]
         if not names or not self._has("task") or (cells := self._groups(*_CELL, "repeat")).max() + 1 == self.size:
             return
         for factor in likely_arms(factors_of({name: self._table[name] for name in names}), cells)[:1]:

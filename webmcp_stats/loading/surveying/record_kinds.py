@@ -277,7 +277,11 @@ class Census:
         for shape in sorted(by_shape, key=lambda shape: (not profiles[shape].measurements, -len(by_shape[shape]))):
             profile, rows = profiles[shape], by_shape[shape]
             for is_one_run, main, members in groups[:50]:
+                # Records without measurements may be runs that crashed, unless they are as common as the others.
+                is_too_common = main.measurements and not profile.measurements and len(rows) >= max(len(members), 5)
                 if is_one_run == shape[0] and _is_one_kind(main, profile):
+                    if is_too_common and "error" not in profile.columns:
+                        continue
                     members += rows
                     break
             else:

@@ -16,6 +16,7 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.loading.assembling.factors import (
     Factor,
     factor_of,
+    finer_tasks,
     is_named_like_tasks,
     label_alike,
     likeliest_grid,
@@ -49,7 +50,14 @@ from webmcp_stats.loading.own_files.reshaping import (
     named_like_arms,
     repeated_measurements,
 )
-from webmcp_stats.loading.own_files.structure import Question, one_of_each_shape, record_profile, spread, stated_count
+from webmcp_stats.loading.own_files.structure import (
+    Question,
+    count_fields,
+    one_of_each_shape,
+    record_profile,
+    spread,
+    stated_count,
+)
 from webmcp_stats.loading.surveying.path_templates import Part, Template, matching, pattern_of, template_of
 from webmcp_stats.loading.surveying.record_kinds import Kind, plain_columns
 from webmcp_stats.schema import TABLES
@@ -347,7 +355,7 @@ class Suggestion:
         if self._is_open("task"):
             self._choose_tasks()
         units = self._groups("task", "model")
-        arms = likely_arms([x for x in self._free() if not _is_a_number_in_a_path(x)], units)
+        arms = likely_arms([x for x in self._free() if not (_is_a_number_in_a_path(x) or self._is_an_id(x))], units)
         if self._is_open("condition") and arms:
             self._assign_arms(arms.pop(0))
         elif self._is_open("condition") and "task" in self._known and "model" in self._known:
@@ -356,9 +364,8 @@ class Suggestion:
                 self._assign("condition", factor)
         self._other_arms = [factor.name for factor in arms if factor.is_text and not factor.is_stated]
         if "task" in self._sources and "task" not in self.columns:
-            finer = [x for x in self._free() if x.suggests_tasks and subdivides(x.codes, self._known["task"])]
-            finer = [x for x in finer if not x.is_stated and (x.is_text or x.size > 10)]
-            for factor in likely_tasks(finer, self._groups("condition", "model"))[:1]:
+            fields = [x for x in self._free() if not x.is_stated]
+            for factor in finer_tasks(fields, self._known["task"], self._groups("condition", "model"))[:1]:
                 if not subdivides(self._known["task"], factor.codes):
                     self._assign("task", factor)
         self._name_remaining_parts()
@@ -371,9 +378,10 @@ class Suggestion:
         if field not in self.fields | self._outer or "condition" in self._hints.columns or "task" not in self._known:
             return
         ids, spending = self._values("run_id"), self._values("tokens") or self._values("cost_usd")
-        for factor in [x for x in self._free() if x.is_text and not x.is_stated and 2 * x.size <= self._rows]:
+        labels = [x for x in self._free() if isinstance(x.levels[0], str | bool) and not x.is_stated]
+        for factor in [x for x in labels if 2 * x.size <= self._rows]:
             cells = self._groups(*_ROLES, "repeat", "suite")
-            if not likely_arms([factor], cells) or any(usual_meaning(x) in MEASUREMENTS for x in factor.levels):
+            if not likely_arms([factor], cells) or any(usual_meaning(str(x)) in MEASUREMENTS for x in factor.levels):
                 continue
             shares_ids = ids and len(set(map(as_text, ids))) > 1 and subdivides(factor.codes, codes_of(ids))
             if shares_ids or (spending and not subdivides(codes_of(spending), cells)):
@@ -437,7 +445,7 @@ class Suggestion:
                 is_key or factor.size < len(self.files) or (self._is_open("condition") and factor.size < self._rows)
             ):
                 self._names[factor.name] = "batch"
-            elif factor.size == self._rows and (self._rows > 6 or not (factor.has_a_baseline or is_key)):
+            elif self._is_an_id(factor) or (factor.size == self._rows and not (factor.has_a_baseline or is_key)):
                 if is_key:
                     self._names[factor.name] = "task" if self._is_open("task") else "run_id"
             elif (
@@ -453,6 +461,10 @@ class Suggestion:
                 is_a_suite = is_a_folder and "suite" not in {*self._names.values(), *self._sources}
                 self._names[factor.name] = "suite" if is_a_suite else next(x for x in spare if x not in self.fields)
                 self._known[self._names[factor.name]] = factor.codes
+
+    def _is_an_id(self, factor: Factor) -> bool:
+        """Whether each of many records has its own value. A few such values are more likely to be arms."""
+        return factor.size == self._rows > 6
 
     def _groups_tasks(self, factor: Factor) -> bool:
         tasks = self._known.get("task")
@@ -491,6 +503,18 @@ class Suggestion:
             is_batch = ids and "repeat" not in self._known and len(set(map(as_text, ids))) <= batches < self._rows
             if run.max() + 1 < self._rows and not is_batch:
                 self._tell_rows_apart(run)
+        if "rows" not in self.options and self._may_not_be_single_runs():
+            self.options["rows"] = "runs"
+
+    def _may_not_be_single_runs(self) -> bool:
+        """Whether `load` may ask if each record is a summary, or holds several runs in its fields."""
+        names, has_tasks = tuple(self.fields), "task" in self._known
+        if "passed" in self._sources or "repeat" in self._known:
+            return False
+        statistics = [name for name in names if STATISTIC.search(name) and "." not in name]
+        counts = [name for name in count_fields(names) if "." not in name]
+        is_summary = len(statistics) > has_tasks or (counts and (statistics or not has_tasks))
+        return bool(is_summary or (self._sources.keys().isdisjoint(MEASUREMENTS) and repeated_measurements(names)))
 
     def _has_a_run_in_each_file(self) -> bool:
         sizes = [self.kind.files[file] for file in self.files]
@@ -682,7 +706,6 @@ class Suggestion:
             return 20.0 if self.size else -20.0
         measured = {*self._sources, *(name for name, field in self.columns.items() if field)} & MEASUREMENTS
         has_arms = any(self.labels.get(role, ("", 0))[1] > 1 for role in ("condition", "model"))
-        statistics = sum(bool(STATISTIC.search(name)) for name in self.fields) / max(len(self.fields), 1)
         return (
             min(len(measured), 3)
             + ("passed" in measured or "score" in measured)
@@ -690,11 +713,15 @@ class Suggestion:
             + 1.5 * has_arms
             + 1.2 * math.log10(min(max(self.size, 1), 3000))
             + 0.5 * math.log10(max(len(self.fields), 1))
-            - 3 * min(1, 4 * statistics)
+            - 3 * self._likeness_to_summaries()
             - 2 * (not any(isinstance(x, int | float) for values in self.fields.values() for x in values[:3]))
             - 2 * (self.size < 3)
             - 4 * self.is_listed_in_part
         )
+
+    def _likeness_to_summaries(self) -> float:
+        """From 0 to 1, which means that at least a quarter of the fields are named like statistics."""
+        return min(1, 4 * sum(bool(STATISTIC.search(name)) for name in self.fields) / max(len(self.fields), 1))
 
     def has_values(self) -> bool:
         """Whether the records have a measurement, or any number or flag of their own."""
@@ -712,7 +739,7 @@ class Suggestion:
         """Whether the records look so much like runs that the records inside them are probably their parts."""
         has_verdict = type(next(iter(self._values("passed") or [None]))) is bool
         signs = self._sources.keys() & MEASUREMENTS | self.kind.profile.columns & {"task"}
-        return len(signs) > 1 or has_verdict or "turns" in self.columns
+        return (len(signs) > 1 and self._likeness_to_summaries() < 0.5) or has_verdict or "turns" in self.columns
 
 
 def _is_a_number_in_a_path(factor: Factor) -> bool:
