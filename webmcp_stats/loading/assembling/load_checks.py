@@ -175,7 +175,7 @@ def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: b
     for place, text in enumerate(unnamed):
         layout = Layout.parsed(text)
         earlier = [(each, Layout.parsed(each)) for each in unnamed[: min(place, 50)]]
-        rivals = [x for x, other in earlier if layout.conflicts_with(other) and _are_near(folders[text], folders[x])]
+        rivals = [each for each, other in earlier if layout.conflicts_with(other) and folders[text] & folders[each]]
         if hints.records:  # the user has said where the runs are, so files may differ in what they measure
             rivals = [each for each in rivals if Layout.parsed(each).path != layout.path]
         if earlier and not any(layout.profile.is_like(other.profile) for _, other in earlier):
@@ -186,14 +186,6 @@ def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: b
                 f"Two kinds of record could be the runs: {one}, and {other}. If both are runs, use rows='runs'. "
                 "If one holds more facts about the other's runs, add it with data.join."
             )
-
-
-def _are_near(folders: set[str], others: set[str]) -> bool:
-    """Whether some files lie beside the others or in a folder above them, as a roll-up does."""
-    return any(
-        not outer.isdisjoint("/".join(steps[:depth]) for steps in split for depth in range(len(steps) + 1))
-        for outer, split in ((folders, (x.split("/") for x in others)), (others, (x.split("/") for x in folders)))
-    )
 
 
 def _described(source: Source) -> str:
@@ -601,14 +593,13 @@ class _Runs:
         )
 
     def check_no_finer_arms(self) -> None:
-        """A second factor, such as a prompt or a model under an unusual name, may divide every condition."""
+        """No other field that looks like arms, such as a model under an unusual name, may divide the conditions."""
         is_stated = "condition" in (*self._hints.naming.unfilled, *self._hints.columns, *self._named_parts)
-        if is_stated or self._hints.patterns or any(source.place for source in self._own):
+        if is_stated or self._hints.patterns or not self._has("task") or any(source.place for source in self._own):
             return
-        names = [name for name in self._unread if self._table[name].type in (TEXT, pa.bool_())]
-        if not names or not self._has("task") or (cells := self._groups(*_CELL, "repeat")).max() + 1 == self.size:
-            return
-        for factor in likely_arms(factors_of({name: self._table[name] for name in names}), cells)[:1]:
+        texts = {name: self._table[name] for name in self._unread if self._table[name].type == TEXT}
+        factors = [x for x in factors_of(texts) if x.suggests_arms or x.has_models or x.has_a_baseline]
+        for factor in likely_arms(factors, self._groups(*_CELL, "repeat"))[:1] if factors else ():
             fields = [name for name in self._extras if usual_meaning(name) == "condition"]
             raise Question(
                 f"{_named(factor)} divides the runs of each condition, so it may be a second factor of the experiment. "
