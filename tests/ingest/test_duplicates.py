@@ -154,7 +154,7 @@ def test_a_table_of_the_run_files_beside_it_is_asked_about(write, tmp_path):
 
 def test_a_row_written_twice_is_asked_about(write):
     path = write("runs.csv", "task,repeat,tokens\na,1,5\na,1,5\na,2,5\n")
-    with pytest.raises(ws.DataError, match="repeat 1 of one cell is on 2 rows"):
+    with pytest.raises(ws.DataError, match="repeat 1 of one arm and task is on 2 rows"):
         ws.load(path)
     with pytest.warns(ws.ResultWarning, match="the same cell and repeat"):
         assert len(ws.load(path, rows="runs").runs) == 3

@@ -79,7 +79,7 @@ def test_the_runs_written_are_the_runs_read(tmp_path_factory, layout, runs, endi
     try:
         assert read_runs(folder, *fields) == written
     except ws.DataError as error:
-        assert "format='table'" in str(error)
+        assert str(error).startswith("Cannot tell how to read") or "format='table'" in str(error)
         assert read_runs(folder, *fields, format="table") == written
 
 

@@ -31,7 +31,7 @@ from webmcp_stats.loading.files.protocol import Format
 from webmcp_stats.loading.finding.discovery import Found, InMemory, discover
 from webmcp_stats.loading.finding.sources import ERROR, Source, misread_files, nothing_found, sources_table, warn_once
 from webmcp_stats.loading.own_files.structure import Question
-from webmcp_stats.loading.surveying.survey_table import UnclearLayout, as_text_list, surveyed
+from webmcp_stats.loading.surveying.survey_table import UnclearLayout, as_text_list, surveyed, with_flags
 
 _One: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Tables
 Sources: TypeAlias = _One | Iterable[_One] | Mapping[str, _One | Iterable[_One]]
@@ -158,11 +158,17 @@ def _with_calls(question: Question, source: Sources, found: list[Found], options
     if table.empty:
         return DataError(text)
 
-    def message(heading: str, uses_flags: bool, survey: str) -> str:
+    def message(uses_flags: bool) -> str:
+        what, survey = ("arguments", "`webmcp-stats survey`") if uses_flags else ("call", "`ws.survey`")
+        heading = (
+            f"These records may be the runs, with the likeliest first. Check the arms and tasks, then use the {what}"
+            if likely > 1
+            else f"These records are likely to be the runs. Check the arms and tasks, then use the {what}"
+        )
         calls = as_text_list(table, likely, uses_flags, is_brief=True)
-        more = f"\n\n{survey} lists all {len(table):,} kinds." if len(table) > likely else ""
-        return f"{text}\n\n{heading}, with the likeliest runs first. Check the arms and tasks.\n\n{calls}{more}"
+        more = f"\n\n{survey} lists all {len(table):,} ways to read these files." if len(table) > likely else ""
+        return f"{with_flags(text) if uses_flags else text}\n\n{heading} below them.\n\n{calls}{more}"
 
-    error = UnclearLayout(message("Each call reads one kind of record", False, "ws.survey"))
-    error.for_command_line = message("Each set of arguments reads one kind of record", True, "webmcp-stats survey")
+    error = UnclearLayout(message(uses_flags=False))
+    error.for_command_line = message(uses_flags=True)
     return error

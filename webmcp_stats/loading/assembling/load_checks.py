@@ -181,17 +181,18 @@ def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: b
         if earlier and not any(layout.profile.is_like(other.profile) for _, other in earlier):
             rivals.append(unnamed[0])
         if rivals:
-            one, other = (_described(sources[kinds[each][0]]) for each in (rivals[0], text))
+            one, other = (sources[kinds[each][0]] for each in (rivals[0], text))
             raise Question(
-                f"Two kinds of record could be the runs: {one}, and {other}. If both are runs, use rows='runs'. "
-                "If one holds more facts about the other's runs, add it with data.join."
+                f"Two kinds of record could be the runs: {_described(one, other)} and {_described(other, one)}. "
+                "If both are runs, use rows='runs'. If one holds more fields of the other's runs, add it with "
+                "data.join."
             )
 
 
-def _described(source: Source) -> str:
-    profile = Layout.parsed(source.layout).profile
-    fields = sorted(profile.fields, key=lambda name: (name not in profile.columns, name))
-    return f"those in {source.path} (with {some_of(fields, 4)})"
+def _described(source: Source, other: Source) -> str:
+    """Name a file's records by the fields that the other file lacks."""
+    fields = sorted(Layout.parsed(source.layout).profile.fields - Layout.parsed(other.layout).profile.fields)
+    return f"those in {source.path}" + (f" (which also have {some_of(fields, 3)})" if fields else "")
 
 
 def _words(path: str, labels: list[str | None]) -> tuple[str, ...]:
@@ -325,8 +326,8 @@ class _Runs:
                 )
         if len(statistics) > self._has("task") and self._groups(*_CELL).max() + 1 == self.size:
             raise Question(
-                f"{self._path(0)}: each cell has one record, with fields such as {some_of(statistics, 2)}, so the "
-                "records seem to summarise runs. If each record is one run, use rows='runs'."
+                f"{self._path(0)}: each arm and task has one record, with fields such as {some_of(statistics, 2)}. "
+                "The records seem to summarise runs. If each record is one run, use rows='runs'."
             )
 
     def check_nothing_larger_passed_over(self) -> None:
@@ -358,8 +359,9 @@ class _Runs:
                 each for each in likely_arms(self._factors, cells) if each.is_text and not each.suggests_arms
             ][:1]:
                 raise Question(
-                    f"{self._path(0)}: the rows of each cell spend exactly the same and differ in {_named(factor)}, so "
-                    "they may be several grades of one run. If each row is a run, use rows='runs'."
+                    f"{self._path(0)}: the rows of each arm and task have equal tokens, cost and time, and differ in "
+                    f"{_named(factor)}. They may be several grades of one run. "
+                    "If each row is a run, use rows='runs'."
                 )
 
     def check_not_wide(self) -> None:
@@ -391,7 +393,7 @@ class _Runs:
             what = (
                 f"the run id {shortened(first['run_id'])!r}"
                 if is_by_id
-                else f"repeat {first['repeat']:.0f} of one cell"
+                else f"repeat {first['repeat']:.0f} of one arm and task"
             )
             raise Question(
                 f"{some_of(paths, 2)}: {what} is on {len(group):,} rows, so the rows may be the steps, metrics or "
@@ -602,7 +604,7 @@ class _Runs:
         for factor in likely_arms(factors, self._groups(*_CELL, "repeat"))[:1] if factors else ():
             fields = [name for name in self._extras if usual_meaning(name) == "condition"]
             raise Question(
-                f"{_named(factor)} divides the runs of each condition, so it may be a second factor of the experiment. "
+                f"The field {_named(factor)} divides the runs of each condition, so it may be a second factor. "
                 f"To pool the runs over it, use columns={{'condition': {[*fields, 'condition'][0]!r}}}."
             )
 
@@ -621,7 +623,7 @@ class _Runs:
             tasks, pairs = self._groups("task").max() + 1, self._groups("condition", "task").max() + 1
             if (pairs == len(conditions) > 2 and tasks > 1) or pairs == tasks > 2 * len(conditions):
                 raise Question(
-                    f"The paths would make the conditions {some_of(conditions, 3)}, but "
+                    f"The paths would give the conditions {some_of(conditions, 3)}, but "
                     f"{'no two of them share a task' if pairs == tasks else 'each of them has only one task'}. {advice}"
                 )
         for separator in ("/", "__", "--", "_", "-") if lacks_tasks and len(conditions) > 3 else ():
@@ -657,8 +659,8 @@ class _Runs:
         if len(pairs):
             one, other = map(self._path, pairs.index[pairs["cell"] == pairs["cell"].iloc[0]][:2])
             raise Question(
-                f"{one} and {other} would hold repeats of one cell, but their names differ by a word, which may name "
-                "an arm or a model. Name that part of the path. If they are repeats, use rows='runs'."
+                f"{one} and {other} have the same condition and task, but their names differ by a word, which may "
+                "name an arm or a model. Name that part of the path. If they are repeats, use rows='runs'."
             )
 
 

@@ -147,7 +147,7 @@ class _Decision:
         if are_lists and not has_more_levels and "task" in inner.columns and self._lists_are_arms(collection):
             return "condition"
         keys = listed([repr(key) for key in collection.keys[:3]])
-        raise Question(f"its runs lie under keys such as {keys}, which may name conditions, tasks or something else.")
+        raise Question(f"it has records under keys such as {keys}, which may be conditions, tasks or something else.")
 
     def _lists_are_arms(self, collection: Collection) -> bool:
         """Whether the lists have tasks in common, and none only repeats part of another."""

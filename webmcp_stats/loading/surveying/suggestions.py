@@ -729,11 +729,12 @@ class Suggestion:
         is_measured = bool(self.kind.profile.measurements or self._sources.keys() & MEASUREMENTS)
         return is_measured or any(isinstance(value, int | float) for value in sample)
 
-    def may_be_checks(self) -> bool:
-        """Whether the records have no spending and no label of their own, as the checks of one run do."""
+    def may_be_checks_of(self, outer: "Suggestion") -> bool:
+        """Whether the records have no spending, and add no label that the outer records need, as checks do."""
         labels = {*(self.columns.get(role) or self._sources.get(role) for role in (*_ROLES, "repeat", "run_id"))}
         spending = self._sources.keys() & MEASUREMENTS - {"passed", "score"}
-        return not spending and "turns" not in self.columns and labels.isdisjoint(self.fields)
+        adds_nothing = labels.isdisjoint(self.fields) or {"condition", "task"} <= outer.labels.keys()
+        return not spending and "turns" not in self.columns and adds_nothing
 
     def is_run_like(self) -> bool:
         """Whether the records look so much like runs that the records inside them are probably their parts."""

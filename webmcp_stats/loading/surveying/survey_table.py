@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import product
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import pandas as pd
@@ -26,6 +28,7 @@ from webmcp_stats.wording import counted, shortened, some_of
 COLUMNS = ("n", "n_files", "place", "arms", "tasks", "source", "options", "call", "fields", "note")
 _MOST_KINDS, _MOST_SHOWN, _MOST_FIELDS_SHOWN = 30, 8, 12
 _MOST_SUGGESTED = 3
+_WIDTH = 110
 _MOST_CHECKS = 12  # of one run, on average
 _LONGEST_LIST = 12  # of paths that an error message spells out
 
@@ -160,7 +163,7 @@ def _is_part_of(inner: Suggestion, outer: Suggestion) -> bool:
     is_called_runs = any(step.path in (*RUN_LISTS, "attempts", "results") for step in steps[-2:-1])
     if is_called_runs or inner.kind.other_paths or "task" in inner.kind.profile.columns or outer.size <= 2:
         return False
-    return outer.is_run_like() or (inner.may_be_checks() and inner.size <= _MOST_CHECKS * outer.size)
+    return outer.is_run_like() or (inner.may_be_checks_of(outer) and inner.size <= _MOST_CHECKS * outer.size)
 
 
 def _place(kind: Kind) -> str:
@@ -170,8 +173,8 @@ def _place(kind: Kind) -> str:
         sheets = list(dict.fromkeys(sheet for sheet, _ in kind.tables if sheet))
         return f"rows of {some_of(sheets, 3)}" if sheets else "rows"
     if kind.steps:
-        return str(RecordPath(tuple(Step() if step.name else step for step in kind.steps)))
-    return {"line": "lines", "record": "list items"}.get(next(iter(kind.files)).unit, "whole files")
+        return f"at {RecordPath(tuple(Step() if step.name else step for step in kind.steps))}"
+    return {"line": "lines", "record": "list items"}.get(next(iter(kind.files)).unit, "one per file")
 
 
 def _labelled(suggestion: Suggestion, role: str) -> str:
@@ -217,6 +220,16 @@ def command_line(source: Any, options: Mapping[str, Any]) -> str:
     return shlex.join(words)
 
 
+def with_flags(text: str) -> str:
+    """Rewrite the options that a question mentions, such as rows='runs', as the command line takes them."""
+    text = re.sub(r"\b(rows|duplicates)='(\w+)'", r"--\1 \2", text)
+    return re.sub(
+        r"columns=\{'(\w+)': (?:None|'([^']*)')\}",
+        lambda match: shlex.join(["--columns", f"{match[1]}={match[2] or ''}"]),
+        text,
+    )
+
+
 def as_text_list(
     survey: pd.DataFrame, most: int = _MOST_SHOWN, uses_flags: bool = False, is_brief: bool = False
 ) -> str:
@@ -225,10 +238,16 @@ def as_text_list(
         return "No tables or JSON records were found."
     paragraphs = []
     for number, row in zip(survey.index + 1, survey.head(most).to_dict("records"), strict=False):
-        lines = [f"{number}. {_heading(row)}"]
         fields = [each.partition(" (")[0] if is_brief else each for each in row["fields"].split("; ")]
-        lines.append(f"Fields: {some_of(fields, _MOST_FIELDS_SHOWN)}")
-        lines += [row["note"]] if row["note"] else []
+        facts = {
+            "Arms:": row["arms"] or "none found",
+            "Tasks:": row["tasks"] or "none found",
+            "Fields:": some_of(fields, _MOST_FIELDS_SHOWN),
+            "Note:": row["note"],
+        }
+        lines = [f"{number}. {counted(row['n'], 'record')} in {counted(row['n_files'], 'file')} ({row['place']})"]
+        for title, text in facts.items():
+            lines += wrap(text, _WIDTH, initial_indent=f"{title:8}", subsequent_indent=" " * 8, break_on_hyphens=False)
         options = json.loads(row["options"])
         if is_brief and isinstance(row["source"], list) and len(row["source"]) > _LONGEST_LIST:
             lines.append(f"The call lists {len(row['source']):,} files, and is in row {number - 1} of the survey.")
@@ -242,20 +261,13 @@ def as_text_list(
     return "\n\n".join(paragraphs)
 
 
-def _heading(row: Mapping[Any, Any]) -> str:
-    design = [f"{title}: {row[name]}" for name, title in (("arms", "Arms"), ("tasks", "Tasks")) if row[name]]
-    return (
-        ". ".join([f"{counted(row['n'], 'record')} in {counted(row['n_files'], 'file')} ({row['place']})", *design])
-        + "."
-    )
-
-
 def _as_html(survey: pd.DataFrame) -> str:
     if survey.empty:
         return "<p>No tables or JSON records were found.</p>"
     cell = 'style="text-align:{};vertical-align:top;padding:.4em .7em"'
     left, right = cell.format("left"), cell.format("right")
     code = "white-space:pre-wrap;overflow-wrap:anywhere;user-select:all;display:block;padding:.4em .6em;margin:0 0 .3em"
+    code += ";background:rgba(128,128,128,.13);max-height:9em;overflow:auto"
     rows = []
     for index, row in zip(survey.index[:_MOST_SHOWN], survey.head(_MOST_SHOWN).to_dict("records"), strict=True):
         fields = [each.partition(" (") for each in row["fields"].split("; ")]
@@ -264,11 +276,11 @@ def _as_html(survey: pd.DataFrame) -> str:
         note = f"<div><i>{escape(row['note'])}</i></div>" if row["note"] else ""
         rows.append(
             f"<tr><th {right}>{escape(str(index))}</th><td {right}>{row['n']:,}</td><td {right}>{row['n_files']:,}</td>"
-            + "".join(f"<td {left}>{escape(row[name])}</td>" for name in ("place", "arms", "tasks"))
-            + f'<td {left}><code style="{code};background:rgba(128,128,128,.13);max-height:9em;overflow:auto">'
-            f"{escape(row['call'])}</code>{note}<details><summary>{names}</summary>{values}</details></td></tr>"
+            + "".join(f"<td {left}>{escape(row[name] or 'none found')}</td>" for name in ("place", "arms", "tasks"))
+            + f'</tr><tr><td></td><td colspan="5" {left}><code style="{code}">{escape(row["call"])}</code>{note}'
+            f"<details><summary>Fields: {names}</summary>{values}</details></td></tr>"
         )
-    titles = ("", "Records", "Files", "Place", "Arms", "Tasks", "Call and fields")
+    titles = ("", "Records", "Files", "Place", "Arms", "Tasks")
     head = "".join(f"<th {right if index < 3 else left}>{title}</th>" for index, title in enumerate(titles))
     hidden = len(survey) - _MOST_SHOWN
     footer = f"<p>{counted(hidden, 'less likely kind')} not shown. Use <code>.iloc[{_MOST_SHOWN}:]</code>.</p>" * (

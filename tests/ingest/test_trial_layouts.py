@@ -1,0 +1,108 @@
+"""Made-up inputs with the layouts that a trial on public archives found misread."""
+
+import json
+
+import pytest
+from formats.logs import lines, values
+from ingest.test_layouts import answered, shape
+
+import webmcp_stats as ws
+
+pytestmark = pytest.mark.filterwarnings("ignore::webmcp_stats.ResultWarning")
+TASKS = ("find", "buy", "return")
+
+
+def first_reading(source):
+    row = ws.survey(source).iloc[0]
+    data = ws.load(row["source"], **json.loads(row["options"]))
+    assert len(data.runs) == row["n"]
+    return data
+
+
+def test_the_checks_of_a_run_are_not_runs(write, tmp_path):
+    for arm in ("with", "without"):
+        for task in TASKS:
+            checks = [{"text": f"{task} check {number}", "passed": number < len(arm)} for number in range(6)]
+            write(f"{task}/{arm}/grading.json", {"run_id": f"{task}-{arm}", "pass_rate": 0.5, "expectations": checks})
+    assert shape(answered(tmp_path, "steps or checks of one run")) == (6, 2, 3)
+
+
+def test_summaries_beside_the_runs_are_another_kind(write):
+    cells = [{"task": task, "harness": harness, "size": "s", "tier": "a"} for task in TASKS for harness in "xy"]
+    details = {"prompt": "p", "reply": "r", "seed": 1, "error": None, "stderr": "", "events": 2, "exit": 0}
+    results = [cell | details | {"tokens": 100 + index} for index, cell in enumerate(cells * 2)]
+    aggregates = [cell | {"n": 2, "median": 100} for cell in cells]
+    assert shape(first_reading(write("r.json", {"results": results, "aggregates": aggregates}))) == (12, 2, 3)
+
+
+def test_bare_verdicts_under_keys(write):
+    table = {task: {"gpt-4.1": True, "llama-3.1": task == "buy"} for task in TASKS} | {"pay": {"gpt-4.1": False}}
+    path = write("r.json", {"tasks": table})
+    expected = [(task, model, passed) for task, row in table.items() for model, passed in row.items()]
+    for data in (ws.load(path, records="tasks.{task}.{model}"), first_reading(path)):
+        assert values(data.runs, "task", "model", "passed") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "measure", "expected"),
+    [
+        ("task,gpt-4o,claude-4\na,pass,fail\nb,fail,fail\n", "model", "passed", [True, False, False, False]),
+        ("question,baseline,terse\na,10,7\nb,20,9\n", "condition", "value", [10, 7, 20, 9]),
+    ],
+)
+def test_a_table_with_a_column_for_each_arm(write, text, label, measure, expected):
+    runs = answered(write("r.csv", text), "several runs, in columns").runs
+    assert (runs[label].nunique(), runs["task"].tolist(), runs[measure].tolist()) == (2, list("aabb"), expected)
+
+
+def factorial(first, second):
+    cells = [(task, one, other) for task in TASKS for one in ("zero", "few") for other in ("calm", "urgent")]
+    return [{"task": x, first: y, second: z, "tokens": 50 + index} for index, (x, y, z) in enumerate(cells)]
+
+
+def test_two_fields_make_one_condition(write):
+    rows = factorial("shots", "tone")
+    csv = "\n".join(",".join(map(str, row)) for row in [rows[0], *(row.values() for row in rows)])
+    for path in (write("r.json", rows), write("r.csv", csv)):
+        data = ws.load(path, columns={"condition": "shots + tone"})
+        assert data.runs["condition"].tolist()[:4] == ["zero/calm", "zero/urgent", "few/calm", "few/urgent"]
+        assert shape(answered(path, "No field is read as the condition")) == (12, 4, 3)
+        with pytest.raises(ws.Error, match="shots \\+ mood"):
+            ws.load(path, columns={"condition": "shots + mood"})
+
+
+def test_a_second_factor_that_looks_like_arms_is_not_pooled_silently(write):
+    path = write("r.jsonl", lines(factorial("condition", "strategy")))
+    assert shape(answered(path, "'strategy'")) == (12, 4, 3)
+    assert shape(ws.load(path, columns={"condition": "condition"})) == (12, 2, 3)
+    assert shape(ws.load(write("s.jsonl", lines(factorial("condition", "tone"))))) == (12, 2, 3)
+
+
+def test_the_tasks_of_a_single_arm_are_not_lost(write):
+    path = write("r.json", [{"problem_id": task, "passed": True} for task in TASKS])
+    assert shape(answered(path, "'problem_id'")) == (3, 1, 3)
+
+
+def test_a_folder_that_a_named_part_explains_is_no_condition(write, tmp_path):
+    for number in (1, 2):
+        rows = [f"{model},{task},{number}{len(task)}{len(model)}" for model in ("a", "bb") for task in TASKS]
+        write(f"ronda_{number}/all.csv", "\n".join(["model,task,tokens", *rows]))
+    for data in (ws.load(tmp_path / "ronda_{repeat}/all.csv"), first_reading(tmp_path)):
+        assert (shape(data), set(data.runs["repeat"])) == ((12, 1, 3), {1, 2})
+
+
+def test_a_copy_of_the_runs_from_before_grading_is_another_kind(write, tmp_path):
+    answers = [{"task": task, "condition": arm, "output": f"{task} {arm}"} for task in TASKS for arm in "ab"]
+    write("answers.json", answers)
+    write("scores.json", [each | {"score": index / 7} for index, each in enumerate(answers)])
+    assert shape(answered(tmp_path)) == (6, 2, 3)
+
+
+def test_the_survey_offers_repeated_columns_as_arms_and_as_metrics(write):
+    rows = [{"task": x, "mode": y, "syntax_pass": True, "logic_pass": x == "buy"} for x in TASKS for y in "ab"]
+    assert ws.survey(write("r.json", rows))["n"].tolist() == [6, 12]
+
+
+def test_many_keys_with_one_record_each_are_tasks(write):
+    records = {f"problem/{number}": {"success_rate": number / 8, "total_tests": 8} for number in range(8)}
+    assert shape(first_reading(write("r.json", records))) == (8, 1, 8)
