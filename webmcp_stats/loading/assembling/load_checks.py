@@ -599,8 +599,11 @@ class _Runs:
         is_stated = "condition" in (*self._hints.naming.unfilled, *self._hints.columns, *self._named_parts)
         if is_stated or self._hints.patterns or not self._has("task") or any(source.place for source in self._own):
             return
-        texts = {name: self._table[name] for name in self._unread if self._table[name].type == TEXT}
-        factors = [x for x in factors_of(texts) if x.suggests_arms or x.has_models or x.has_a_baseline]
+        # A sample shows which fields look like arms, so that a large table's other fields are never scanned.
+        rows = spread(range(self.size), 200)
+        sample = {name: self._table[name].take(rows) for name in self._unread if self._table[name].type == TEXT}
+        names = [x.name for x in factors_of(sample) if x.suggests_arms or x.has_models or x.has_a_baseline]
+        factors = factors_of({name: self._table[name] for name in names})
         for factor in likely_arms(factors, self._groups(*_CELL, "repeat"))[:1] if factors else ():
             fields = [name for name in self._extras if usual_meaning(name) == "condition"]
             raise Question(
