@@ -446,8 +446,10 @@ class Suggestion:
             ):
                 self._names[factor.name] = "batch"
             elif self._is_an_id(factor) or (factor.size == self._rows and not (factor.has_a_baseline or is_key)):
-                if is_key:
-                    self._names[factor.name] = "task" if self._is_open("task") else "run_id"
+                if is_key and self._is_open("task"):
+                    self._assign("task", factor)
+                elif is_key:
+                    self._names[factor.name] = "run_id"
             elif (
                 self._is_open("condition")
                 and (within.max() > cell.max() or (is_key and "task" not in self._known))
