@@ -106,3 +106,11 @@ def test_the_survey_offers_repeated_columns_as_arms_and_as_metrics(write):
 def test_many_keys_with_one_record_each_are_tasks(write):
     records = {f"problem/{number}": {"success_rate": number / 8, "total_tests": 8} for number in range(8)}
     assert shape(first_reading(write("r.json", records))) == (8, 1, 8)
+
+
+def test_a_file_name_that_a_named_part_explains_is_no_condition(write, tmp_path):
+    for model in ("a", "bb"):
+        for suite in ("easy", "hard"):
+            rows = [f"{suite}-{task},{len(model)}{len(task)}{ord(suite[0])}" for task in TASKS]
+            write(f"{model}/bench_v1_{suite}_out.csv", "\n".join(["task,tokens", *rows]))
+    assert shape(ws.load(tmp_path / "{model}/bench_v1_{suite}_out.csv")) == (12, 1, 6)

@@ -36,7 +36,8 @@ def with_places(runs: pa.Table, origins: list[Origin]) -> pa.Table:
         file, source = origin.file, origin.source
         if file is None or not file.location:
             continue
-        labels = [*filter(None, others), *(file.labels or {}).values(), *file.named_folders, f"#{repeat}"]
+        labels = [*filter(None, others), *(file.labels or {}).values(), *file.named_steps, f"#{repeat}"]
+        labels += [file.stem] * (file.name in file.named_steps)
         if not names_one:
             source.place = place_of(file.folders, file.stem, origin.is_one_run, file.root.home, labels)
             conditions[index] = source.place[0]

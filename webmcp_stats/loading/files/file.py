@@ -120,7 +120,7 @@ class File:
     root: Root
     is_named: bool = False
     labels: Mapping[str, str] | None = None  # from the named parts of the source's path
-    named_folders: tuple[str, ...] = ()  # those of `folders` that the named parts explain in full
+    named_steps: tuple[str, ...] = ()  # the names in its path that the named parts explain in full
     is_matched: bool = field(init=False, default=False)  # whether a pattern with the file's own ending chose it
     name: str = field(init=False)
     stem: str = field(init=False)

@@ -140,7 +140,7 @@ class _Folder(NamedTuple):
     shown: _Steps = ()
     folders: _Steps = ()
     labels: Mapping[str, str] | None = None
-    named_folders: _Steps = ()
+    named_steps: _Steps = ()
 
     def inside(self, *names: str) -> "_Folder":
         return self._replace(shown=self.shown + names, folders=self.folders + names)
@@ -185,7 +185,7 @@ class _Walker:
 
     def _add_file(self, location: str, place: _Folder, name: str) -> File:
         if (file := self._files.get(location)) is None:
-            file = File(place.path(name), location, place.folders, place.root, False, place.labels, place.named_folders)
+            file = File(place.path(name), location, place.folders, place.root, False, place.labels, place.named_steps)
             if file.kind == "parquet" and any(map(_PARTITION.fullmatch, file.folders)):
                 _label_partition(file)
             self._files[location] = file
@@ -203,7 +203,7 @@ class _Walker:
         matches = list(patterns.matches(folder, pattern))
         if not matches:
             raise DataError(f"Nothing matches {shown / pattern}. Check the pattern.")
-        named_steps = patterns.named_steps(pattern)
+        positions = patterns.named_steps(pattern)
         for parents, group in groupby(matches, lambda match: match[0][:-1]):
             parent, inside = os.path.realpath(os.path.join(folder, *parents)), place.inside(*map(_printable, parents))
             if os.path.exists(os.path.join(parent, MANIFEST)):
@@ -213,7 +213,7 @@ class _Walker:
                 location = os.path.realpath(location) if os.path.islink(location) else location
                 here = inside._replace(
                     labels={part: _printable(value) for part, value in labels.items()} or None,
-                    named_folders=tuple(_printable(steps[index]) for index in named_steps),
+                    named_steps=tuple(_printable(steps[index]) for index in positions),
                 )
                 place.root.loaded.add(location)
                 if not os.path.isfile(location):
