@@ -114,3 +114,13 @@ def test_a_file_name_that_a_named_part_explains_is_no_condition(write, tmp_path)
             rows = [f"{suite}-{task},{len(model)}{len(task)}{ord(suite[0])}" for task in TASKS]
             write(f"{model}/bench_v1_{suite}_out.csv", "\n".join(["task,tokens", *rows]))
     assert shape(ws.load(tmp_path / "{model}/bench_v1_{suite}_out.csv")) == (12, 1, 6)
+
+
+def test_an_object_with_very_many_fields_can_be_left_out(write, tmp_path):
+    for task in TASKS:
+        request = {"id": task} | {f"{task}{number}": number for number in range(900)}
+        write(f"{task}.json", {"tokens": len(task), "request": request})
+    with pytest.raises(ws.DataError, match="To leave out a large object"):
+        ws.load(tmp_path)
+    runs = ws.load(tmp_path, columns={"request": None, "task": "request.id"}).runs
+    assert (sorted(runs["task"]), [name for name in runs if "request" in name]) == (sorted(TASKS), [])

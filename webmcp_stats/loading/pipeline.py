@@ -144,7 +144,8 @@ def _gathered(
         return Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
     except DataError as error:
         if "different fields" in str(error):  # most of them usually belong to files that hold no runs
-            raise Question(str(error), opening="") from None
+            advice = "To leave out a large object in each record, such as 'request', use columns={'request': None}."
+            raise Question(f"{error} {advice}", opening="") from None
         raise
 
 

@@ -213,8 +213,11 @@ class _Reader:
     def _fields(self, chunk: _Chunk) -> tuple[Fields, _Chunk]:
         """The columns of the chunk's runs. A record that holds several runs in its fields is repeated in the chunk."""
         file, hints = self._file, self._hints
+        records = chunk.records
+        if unwanted := {name for name in hints.naming.unfilled if name not in (*TABLES["runs"], *TABLES)}:
+            records = [{key: value for key, value in each.items() if key not in unwanted} for each in records]
         try:
-            fields = flattened_columns(chunk.records)
+            fields = flattened_columns(records)
         except DataError:  # too many fields, as a lock file has
             if file.is_named or record_profile(chunk.records[0], hints.naming).measurements:
                 raise
