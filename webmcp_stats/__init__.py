@@ -23,10 +23,13 @@ if TYPE_CHECKING:
     from webmcp_stats.analyses.catalog_diff import catalog_diff as catalog_diff
     from webmcp_stats.analyses.channels import channels as channels
     from webmcp_stats.analyses.comparisons.compare import compare as compare
+    from webmcp_stats.analyses.comparisons.decide import decide as decide
+    from webmcp_stats.analyses.comparisons.interaction import interaction as interaction
     from webmcp_stats.analyses.comparisons.overall import overall as overall
     from webmcp_stats.analyses.comparisons.sensitivity import sensitivity as sensitivity
     from webmcp_stats.analyses.context_growth import context_growth as context_growth
     from webmcp_stats.analyses.linting.lint import lint as lint
+    from webmcp_stats.analyses.pass_curve import pass_curve as pass_curve
     from webmcp_stats.analyses.pass_rates import pass_rates as pass_rates
     from webmcp_stats.analyses.plan import plan as plan
     from webmcp_stats.analyses.rank import rank as rank
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from webmcp_stats.analyses.token_parts.breakdown import breakdown as breakdown
     from webmcp_stats.analyses.token_parts.explain import explain as explain
     from webmcp_stats.analyses.tool_use import tool_use as tool_use
+    from webmcp_stats.analyses.trend import trend as trend
     from webmcp_stats.api.dataset import Dataset as Dataset
     from webmcp_stats.api.examples import example as example
     from webmcp_stats.api.loaders import ingest as ingest
@@ -46,7 +50,7 @@ if TYPE_CHECKING:
     from webmcp_stats.study.run import run as run
     from webmcp_stats.study.study import Study as Study
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Names load on first use, so that importing the package, and --help, cost nothing.
 _MODULES = {

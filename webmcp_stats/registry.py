@@ -21,9 +21,13 @@ STATISTICS = {
     "summarize": "webmcp_stats.analyses.summarize",
     "compare": "webmcp_stats.analyses.comparisons.compare",
     "overall": "webmcp_stats.analyses.comparisons.overall",
+    "decide": "webmcp_stats.analyses.comparisons.decide",
     "rank": "webmcp_stats.analyses.rank",
     "pass_rates": "webmcp_stats.analyses.pass_rates",
     "sensitivity": "webmcp_stats.analyses.comparisons.sensitivity",
+    "pass_curve": "webmcp_stats.analyses.pass_curve",
+    "trend": "webmcp_stats.analyses.trend",
+    "interaction": "webmcp_stats.analyses.comparisons.interaction",
     "plan": "webmcp_stats.analyses.plan",
 }
 AUDITS = {

@@ -34,6 +34,14 @@ def test_init_fits_the_runs_and_its_claims_hold(tmp_path, runs, compared):
         assert tuple(study.result("comparison").iloc[0][["baseline", "treatment", "tasks"]]) == compared
 
 
+def test_two_arms_with_spending_and_verdicts_get_a_decision_that_answers_the_title(tmp_path):
+    runs = grid(3, condition=["before", "after"], task=list(map(str, range(40)))).assign(passed=True)
+    runs.loc[runs["condition"] == "after", "tokens"] //= 2
+    study = ws.Study(init(tmp_path, runs))
+    assert "decision.pdf" in study.build(tmp_path / "out")
+    assert "Adopt after in place of before: on tasks like the 40" in page_text(tmp_path / "out", "answer")
+
+
 def test_many_arms_are_ranked(tmp_path):
     study = ws.Study(init(tmp_path, grid(3, condition=list("abcde"), task=list(map(str, range(20))))))
     assert set(study.check().verdict) == {"holds"} and "ranking.pdf" in study.build(tmp_path / "out")

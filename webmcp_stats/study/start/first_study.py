@@ -38,6 +38,7 @@ class Guess(NamedTuple):
     """`on` names the arms, and is None where there is only one. `by` makes the cells within each arm.
 
     `treatments` are the arms to compare with the `baseline`. Where there are none, several arms are ranked.
+    `spending` is a measure of cost that every completed run has, if the runs also have verdicts.
     """
 
     metric: str
@@ -47,7 +48,7 @@ class Guess(NamedTuple):
     baseline: str | None
     treatments: list[str]
     has_verdicts: bool
-    has_spending: bool
+    spending: str | None
     has_traces: bool
 
 
@@ -58,7 +59,7 @@ def guess_design(data: Dataset) -> Guess:
     runs = runs[select_runs(runs, "completed").kept]
     metric = _metric(runs, numeric)
     has_verdicts = has_values(runs, "passed")
-    has_spending = has_verdicts and any(runs[name].notna().all() for name in ("cost_usd", "tokens"))
+    spending = next((name for name in ("cost_usd", "tokens") if has_verdicts and runs[name].notna().all()), None)
 
     runs = runs[runs[metric].notna()]
     varying = [name for name in (*_own_arm_column(runs, texts), "condition", "model") if runs[name].nunique() > 1]
@@ -77,7 +78,7 @@ def guess_design(data: Dataset) -> Guess:
         baseline=arms[0] if treatments else None,
         treatments=treatments,
         has_verdicts=has_verdicts,
-        has_spending=has_spending,
+        spending=spending,
         has_traces=any(len(data.read(table, [])) for table in ("calls", "turns")),
     )
 
@@ -146,6 +147,7 @@ Section: TypeAlias = dict[str, Any]
 
 _CORRECTION = "discrete-holm"
 _MOST_ROWS_DRAWN = 100
+_DRAFT_MARGIN = 0.1
 
 
 @dataclass
@@ -172,10 +174,12 @@ def experiment_draft(title: str = "Do this site's WebMCP tools save tokens?", ba
 
 
 def data_draft(data: Dataset, guess: Guess) -> Draft:
-    """A comparison for a baseline and its treatments, or else a ranking, and what supports either."""
+    """A decision between two arms, a comparison with a baseline or a ranking, and the tables that support them."""
     drafter = _Drafter(data, guess)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ResultWarning)
+        if guess.spending and guess.treatments and len(guess.arms) == 2:
+            drafter.add_decision(guess.spending)
         if guess.treatments:
             drafter.add_comparison()
         if len(guess.arms) > 2:
@@ -194,6 +198,16 @@ class _Drafter:
         self._cells = [*filter(None, [guess.on]), *guess.by]
         is_few = guess.on == "condition" and 0 < len(guess.treatments) == len(guess.arms) - 1
         self.draft = Draft(_title(guess, data), conditions=guess.arms if is_few else [])
+
+    def add_decision(self, spending: str) -> None:
+        guess = self._guess
+        arms = {"baseline": guess.baseline, "treatment": guess.treatments[0], "on": guess.on}
+        result = self._table("decision", "decide", **arms, improve=spending, protect={"passed": _DRAFT_MARGIN})
+        self._figure("decision", "decision", result)
+        saving = "cost less" if spending == "cost_usd" else "use fewer tokens"
+        self.draft.title = (
+            f"Does {label(guess.treatments[0])} {saving} than {label(guess.baseline)}, and pass about as often?"
+        )
 
     def add_comparison(self) -> None:
         guess = self._guess
@@ -238,7 +252,7 @@ class _Drafter:
             if guess.metric == "passed":
                 self._sum("runs", "Runs analysed", "passes", passes, "n")
             self._sum("passes", "Runs that passed", "passes", passes, "n_passed")
-            if guess.has_spending and by:
+            if guess.spending and by:
                 self._figure("cost", "passes", passes, plot="pareto")
 
     def add_explanations(self) -> None:
