@@ -210,3 +210,12 @@ def test_a_format_of_ones_own_can_give_messages(load):
 
     shown = str(load({"x": 1}, format=Mine()).trace("r"))
     assert shown.index("User\n    Hi") < shown.index("Tool call 1: wave") < shown.index("Agent\n    Bye")
+
+
+@pytest.mark.parametrize("others", [{}, {"tool_calls": 1}])
+def test_the_messages_in_ones_own_records(load, others):
+    asks = {"role": "assistant", "content": [THOUGHT, text("Looking."), use("c")]}
+    chat = [SYSTEM, USER, asks, returned("c")["message"] | {"role": "user"}, {"role": "assistant", "content": "Done."}]
+    data = load([{"task": "a", "passed": True, "messages": chat} | others, {"task": "b", "passed": False}])
+    assert said(data) == EXPECTED
+    assert values(data.runs, "tool_calls") == [1, None]

@@ -1,6 +1,6 @@
 import pytest
 
-from webmcp_stats.loading.logs.tool_rows import calls_in_conversation
+from webmcp_stats.loading.logs.message_rows import read_chat
 from webmcp_stats.parsing.response_values import reports_error
 
 
@@ -38,14 +38,12 @@ def test_an_error_is_found_wherever_its_key_stands(response, expected):
     ids=["OpenAI", "Anthropic"],
 )
 def test_calls_are_found_in_a_conversation(messages):
-    assert calls_in_conversation(messages) == [
-        {"tool": "find", "arguments": {"q": 1}, "result": "hat", "is_error": False}
-    ]
+    assert read_chat(messages)[0] == [{"tool": "find", "arguments": {"q": 1}, "result": "hat", "is_error": False}]
 
 
 @pytest.mark.parametrize("messages", [None, 3, ["hello"], [{"role": "user", "content": "only the prompt"}]])
 def test_what_is_no_conversation_says_nothing_of_calls(messages):
-    assert calls_in_conversation(messages) is None
+    assert read_chat(messages)[0] is None
 
 
 def test_a_users_own_record_gets_its_calls_from_its_messages(load):

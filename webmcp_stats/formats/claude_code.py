@@ -19,7 +19,7 @@ from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.siblings import loaded_with
 from webmcp_stats.loading.logs.tool_rows import WaitingCalls, error_in, requested_call, result_fields
 from webmcp_stats.parsing.json_text import as_utf8, numbered_lines, parse_json
-from webmcp_stats.parsing.record_fields import Record, UniqueNames, error_text, mapping, parsed, seconds, text_of
+from webmcp_stats.parsing.record_fields import Record, UniqueNames, error_text, mapping, parsed_field, seconds, text_of
 from webmcp_stats.tokens.provider_usage import billing_fields, provider_counts, split_iterations, unread_fields
 from webmcp_stats.tokens.token_counts import complete_sum, known_sum
 
@@ -425,7 +425,7 @@ def _subagents_in(folder: Path, _changed_at: int) -> dict[str, list[str]]:
 def _working_seconds(lines: list[Record]) -> float | None:
     """The time from each prompt to the last line that answers it, so that waits for the user do not count."""
     timed = [line for line in lines if line.get("timestamp") and line.get("type") in ("user", "assistant")]
-    times = [parsed(line, "timestamp", as_time) for line in timed]
+    times = [parsed_field(line, "timestamp", as_time) for line in timed]
     gaps = [(end - start).total_seconds() for start, end in pairwise(times)]
     working = [gap for gap, line in zip(gaps, timed[1:], strict=True) if not _is_prompt(line)]
     return float(sum(working)) if working else None
@@ -471,7 +471,7 @@ def _totals(results: list[Record]) -> Record:
     for result, own in zip(results, _main_usages(results), strict=True):
         by_model = [provider_counts(usage) for usage in mapping(result, "modelUsage").values()]
         totals = {name: known_sum(each.get(name) for each in by_model or [own]) for name in (*_COUNTS, "web_searches")}
-        totals["cost_usd"] = parsed(result, "total_cost_usd", as_number)
+        totals["cost_usd"] = parsed_field(result, "total_cost_usd", as_number)
         earlier = (totals["output_tokens"] or 0) - (own.get("output_tokens") or 0)
         if processes and by_model and earlier >= (processes[-1]["output_tokens"] or 0):
             processes.pop()
@@ -520,4 +520,4 @@ def _main_usages(results: list[Record]) -> list[Record]:
 
 def _busiest_model(results: list[Record]) -> str | None:
     by_model = mapping(results[-1], "modelUsage") if results else {}
-    return max(by_model, key=lambda name: parsed(by_model[name], "costUSD", as_number) or 0, default=None)
+    return max(by_model, key=lambda name: parsed_field(by_model[name], "costUSD", as_number) or 0, default=None)

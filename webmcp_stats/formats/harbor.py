@@ -19,7 +19,7 @@ from webmcp_stats.parsing.record_fields import (
     is_share,
     mapping,
     objects,
-    parsed,
+    parsed_field,
     stated_accuracy,
 )
 from webmcp_stats.schema import Disruption
@@ -153,7 +153,7 @@ def _run(trial: Record, trajectory: Trajectory, summary: _Summary | None) -> Run
         "task": trial["task_name"],
         "model": mapping(agent, "model_info").get("name"),
         "provider": mapping(agent, "model_info").get("provider"),
-        "cost_usd": complete_sum(parsed(each, "cost_usd", as_number) for each in spent),
+        "cost_usd": complete_sum(parsed_field(each, "cost_usd", as_number) for each in spent),
         "duration_s": complete_sum(elapsed(timing, "started_at", "finished_at") for timing in timings),
         "tool_calls": trajectory.tool_calls,
         "final_response": None if _was_interrupted(fields) else trajectory.final_response,
@@ -179,7 +179,7 @@ def _outcome(trial: Record, has_verdicts: bool) -> Record:
     Harbor still verifies a trial whose agent timed out or whose provider failed, and counts that reward. So do we.
     """
     given = mapping(mapping(trial, "verifier_result"), "rewards")
-    rewards = {name: parsed(given, name, as_number) for name in given}
+    rewards = {name: parsed_field(given, name, as_number) for name in given}
     raised = [mapping(stage, "exception_info") for stage in (trial, *objects(trial, "step_results"))]
     exception = next(filter(None, raised), {})
     kind, is_invalid = exception.get("exception_type"), trial.get("reward_valid") is False

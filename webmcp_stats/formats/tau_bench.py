@@ -10,7 +10,7 @@ from webmcp_stats.loading.files.protocol import Format, Item, Note, NotRuns, Run
 from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.siblings import loaded_with, record_of
 from webmcp_stats.loading.logs.tool_rows import call_row
-from webmcp_stats.parsing.record_fields import Record, count, error_text, mapping, objects, parsed
+from webmcp_stats.parsing.record_fields import Record, count, error_text, mapping, objects, parsed_field
 from webmcp_stats.schema import Disruption
 from webmcp_stats.tokens.provider_usage import provider_counts
 
@@ -96,7 +96,7 @@ def _simulation_in_folder(simulation: Record, file: File) -> Run:
 
 def _trajectory(record: Record, named: Record) -> Run:
     info = mapping(record, "info")
-    fields = named | _outcome(record, parsed(record, "reward", as_number), info.get("error"))
+    fields = named | _outcome(record, parsed_field(record, "reward", as_number), info.get("error"))
     is_capped = "reward_info" in info and info["reward_info"] is None
     fields |= {"limit": "turns" if is_capped else None, "user_cost_usd": info.get("user_cost")}
     return _with_conversation(record, fields, objects(record, "traj"))
@@ -104,7 +104,7 @@ def _trajectory(record: Record, named: Record) -> Run:
 
 def _simulation(simulation: Record, info: Record) -> Run:
     ending = simulation.get("termination_reason")
-    reward = parsed(mapping(simulation, "reward_info"), "reward", as_number)
+    reward = parsed_field(mapping(simulation, "reward_info"), "reward", as_number)
     fields = _outcome(simulation, reward, ending if ending == "infrastructure_error" else None) | {
         "run_id": simulation.get("id"),
         "suite": mapping(info, "environment_info").get("domain_name"),

@@ -10,7 +10,7 @@ from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.protocol import Format, Run
 from webmcp_stats.loading.logs.message_rows import MessageRows
 from webmcp_stats.loading.logs.tool_rows import call_row, error_in
-from webmcp_stats.parsing.record_fields import Record, count, flattened, mapping, objects, parsed
+from webmcp_stats.parsing.record_fields import Record, count, flattened, mapping, objects, parsed_field
 from webmcp_stats.tokens.provider_usage import provider_counts
 
 _FIELDS = {
@@ -97,7 +97,7 @@ def _run(row: Record) -> Run:
     error = category if _INFRASTRUCTURE.match(category) else None
     run = _transcript(row)
     fields = flattened({key: value for key, value in row.items() if key not in _TAKEN and value != ""})
-    fields |= {name: parsed(row, name, as_number) for name in _SECONDS if name in row}
+    fields |= {name: parsed_field(row, name, as_number) for name in _SECONDS if name in row}
     fields |= {ours: row.get(theirs) for ours, theirs in _FIELDS.items()}
     fields |= {
         "input_tokens": count(row, "input_tokens"),
@@ -105,10 +105,10 @@ def _run(row: Record) -> Run:
         "cache_read_tokens": count(row, "cached_tokens"),
         "cache_write_tokens": count(row, "cache_write_tokens"),
         "cache_is_apart": True,
-        "duration_s": parsed(row, "agent_s", as_number),
-        "passed": None if error else parsed(row, "success", as_verdict),
+        "duration_s": parsed_field(row, "agent_s", as_number),
+        "passed": None if error else parsed_field(row, "success", as_verdict),
         "error": error,
-        "limit": "turns" if parsed(row, "budget_exhausted", as_verdict) else None,
+        "limit": "turns" if parsed_field(row, "budget_exhausted", as_verdict) else None,
         "tool_calls": len(run.calls) if row.get("transcript") else None,
     }
     # Where the transcript shows that the agent was stopped at work, `final_text` is only its latest remark.

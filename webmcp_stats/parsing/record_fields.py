@@ -45,12 +45,12 @@ def count(record: Record, *keys: str) -> int | None:
         value = record.get(key)
         if type(value) is int and value >= 0:
             return value
-        if value is not None and (value := parsed(record, key, spelling.as_count)) is not None:
+        if value is not None and (value := parsed_field(record, key, spelling.as_count)) is not None:
             return int(value)
     return None
 
 
-def parsed(record: Record, key: str, parse: Callable[[Any], Any]) -> Any:
+def parsed_field(record: Record, key: str, parse: Callable[[Any], Any]) -> Any:
     """Parse a field with one of the parsers of `spelling`, and name the field in any error."""
     value = record.get(key)
     try:
@@ -62,13 +62,13 @@ def parsed(record: Record, key: str, parse: Callable[[Any], Any]) -> Any:
 def seconds(record: Record, key: str) -> float | None:
     """Convert a field from milliseconds to seconds."""
     value = record.get(key)
-    milliseconds = value if type(value) is int else parsed(record, key, spelling.as_number)
+    milliseconds = value if type(value) is int else parsed_field(record, key, spelling.as_number)
     return None if milliseconds is None else milliseconds / 1000
 
 
 def elapsed(record: Record, start_key: str, end_key: str) -> float | None:
     """The seconds between two fields that hold times."""
-    start, end = (parsed(record, key, spelling.as_time) for key in (start_key, end_key))
+    start, end = (parsed_field(record, key, spelling.as_time) for key in (start_key, end_key))
     return (end - start).total_seconds() if start and end else None
 
 

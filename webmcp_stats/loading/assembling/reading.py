@@ -12,7 +12,7 @@ from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.assembling.batch import ROW_TABLES, Batch, BatchBuilder
 from webmcp_stats.loading.assembling.origins import DATAFRAME, DATASET, Origin
-from webmcp_stats.loading.files.field_names import MISSING, Naming, look_up
+from webmcp_stats.loading.files.field_names import ABSENT, Naming, look_up
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.grid import Grid
 from webmcp_stats.loading.files.protocol import Columns, Format, Item, Note, NotRuns, Row, Run
@@ -135,7 +135,7 @@ def _map_columns(run: Run, file: File) -> None:
     found = {}
     for name, path in file.root.hints.naming.mapped:
         value = look_up(run.record, path)
-        if (value := run.fields.get(path, MISSING) if value is MISSING else value) is not MISSING:
+        if (value := run.fields.get(path, ABSENT) if value is ABSENT else value) is not ABSENT:
             found[name], file.field_names[name] = value, path
     run.fields.update(found | dict.fromkeys(file.root.hints.naming.unfilled))
 

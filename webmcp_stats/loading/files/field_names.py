@@ -12,7 +12,7 @@ from webmcp_stats.parsing import limits
 from webmcp_stats.schema import TABLES
 from webmcp_stats.tokens.provider_usage import PENDING, usage_fields
 
-MISSING: Any = object()
+ABSENT: Any = object()
 MEASUREMENTS = frozenset(
     {"passed", "score", "tokens", "input_tokens", "output_tokens", "cost_usd", "duration_s", "tool_calls"}
 )
@@ -67,7 +67,7 @@ def find(names: Iterable[str], wanted: str) -> str | None:
 
 
 def look_up(value: Any, path: str) -> Any:
-    """Follow a dotted path through objects and lists, whose keys may contain dots. Returns MISSING if it fails."""
+    """Follow a dotted path through objects and lists, whose keys may contain dots. Returns ABSENT if it fails."""
     if isinstance(value, dict) and path in value:
         return value[path]
     steps = path.split(".")
@@ -80,9 +80,9 @@ def look_up(value: Any, path: str) -> Any:
         else:
             continue
         found = look_up(inner, rest) if rest else inner
-        if found is not MISSING:
+        if found is not ABSENT:
             return found
-    return MISSING
+    return ABSENT
 
 
 _key_like = lru_cache(maxsize=256)(find)

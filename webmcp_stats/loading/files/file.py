@@ -50,7 +50,7 @@ def _stem_and_suffix(name: str) -> tuple[str, str]:
     return (stem, suffix) if stem else (name, "")
 
 
-def kind_of(name: str) -> str | None:
+def file_kind(name: str) -> str | None:
     """The kind of file that a name's ending promises, such as "json" or "archive"."""
     return _KINDS.get(_stem_and_suffix(name)[1])
 

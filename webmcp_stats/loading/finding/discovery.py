@@ -22,7 +22,7 @@ from webmcp_stats.dataset.store import MANIFEST, Store, is_store
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.loading.files.field_names import ours
-from webmcp_stats.loading.files.file import File, Hints, Root, kind_of, sniffed_kind
+from webmcp_stats.loading.files.file import File, Hints, Root, file_kind, sniffed_kind
 from webmcp_stats.loading.files.places import GENERIC_NAMES
 from webmcp_stats.loading.finding import archives, patterns
 from webmcp_stats.loading.finding.builds import BUILD_MANIFEST, built_files
@@ -165,7 +165,7 @@ class _Walker:
         root = replace(root, home=_printable(home))
         if location.is_file():
             place, name = _Folder(root, label[:-1], label[:-1]), _printable(shown.name)
-            kind = kind_of(name)
+            kind = file_kind(name)
             kind = sniffed_kind(str(location)) if kind in (None, "text") and is_named else kind
             if kind == "archive":
                 self._add_archive(location, place, name, bool(label), pattern)
@@ -219,7 +219,7 @@ class _Walker:
                 if not os.path.isfile(location):
                     if os.path.isdir(location):
                         self._walk(location, here.inside(name))
-                elif kind_of(name) == "archive":
+                elif file_kind(name) == "archive":
                     self._add_archive(Path(location), here, name, is_one_of_many=True)
                 elif location not in self._visited:
                     self._add_file(location, here, name).is_matched = pattern[-1] not in "*}"
@@ -250,7 +250,7 @@ class _Walker:
                 self._add_file(location, place, name)
             elif child.is_dir():
                 self._walk(location, place.inside(name))
-            elif kind_of(name) and not os.path.exists(location):
+            elif file_kind(name) and not os.path.exists(location):
                 self._pass_over(place.path(name), "it links to nothing. Correct the link, or remove it.", ERROR)
             else:
                 self._pass_over(place.path(name), "not a regular file")

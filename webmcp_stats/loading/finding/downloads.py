@@ -19,7 +19,7 @@ from urllib3.util import Retry
 
 from webmcp_stats import __version__
 from webmcp_stats.errors import DataError, OptionError
-from webmcp_stats.loading.files.file import kind_of
+from webmcp_stats.loading.files.file import file_kind
 from webmcp_stats.parsing import limits
 from webmcp_stats.progress import progress
 
@@ -198,7 +198,7 @@ def _record(session: requests.Session, doi: str, cache: Path) -> list[RemoteFile
     listed = record_files(doi, landing.url, partial(_get_json, session))
     if not listed:
         raise DataError(f"its record lists no files. If they are restricted or under embargo, {_BY_HAND}.")
-    files = sorted(file for file in listed if kind_of(file.name) not in (None, "text"))
+    files = sorted(file for file in listed if file_kind(file.name) not in (None, "text"))
     if not files:
         names = ", ".join(file.name for file in listed[:10])
         raise DataError(f"none of its files is of a kind that holds runs ({names}).")

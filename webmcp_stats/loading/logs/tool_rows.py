@@ -9,7 +9,6 @@ from webmcp_stats.parsing.response_values import reports_error
 
 _CALL_TYPES = ("tool_use", "mcp_tool_use", "function_call", "mcp_call", "tool_call", "tool-call")
 _CALL_HOLDERS = ("function", "functionCall", "function_call", "toolUse")
-_PARTS = ("content", "parts", "tool_calls")
 
 
 def tool_row(name: Any, description: Any = None, schema: Any = None, annotations: Any = None) -> Record:
@@ -67,21 +66,3 @@ def requested_call(block: Any) -> Record | None:
     if not isinstance(call, dict) or not (name := call.get("name") or call.get("toolName")):
         return None
     return call_row(name, call.get("arguments", call.get("input", call.get("args"))))
-
-
-def calls_in_conversation(messages: Any) -> list[Record] | None:
-    """The tool calls in a list of a provider's chat messages, or None if the value is not such a list."""
-    if not isinstance(messages, list) or not all(isinstance(each, dict) and "role" in each for each in messages):
-        return None
-    calls: list[Record] = []
-    waiting = WaitingCalls()
-    for position, message in enumerate(messages):
-        listed = [each for key in _PARTS if isinstance(message.get(key), list) for each in message[key]]
-        for part in (message, *(each for each in listed if isinstance(each, dict))):
-            if call := requested_call(part):
-                calls.append(call)
-                waiting.add(part.get("id"), call, asked_by=position)
-            elif answered := waiting.answered_by(part.get("tool_call_id") or part.get("tool_use_id")):
-                answered.update(result_fields(part.get("content")))
-                answered["is_error"] = bool(part.get("is_error")) or error_in(answered["result"])
-    return calls if any(message["role"] in ("assistant", "model") for message in messages) else None

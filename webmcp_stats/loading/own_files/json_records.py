@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from webmcp_stats.dataset.conform import BadValue, typed
 from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.errors import DataError
-from webmcp_stats.loading.files.field_names import LABELS, MISSING, Naming, look_up, renaming_of, usual_meaning
+from webmcp_stats.loading.files.field_names import ABSENT, LABELS, Naming, look_up, renaming_of, usual_meaning
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.grid import Grid
 from webmcp_stats.loading.files.protocol import Columns, Item, Note, NotRuns, Run
-from webmcp_stats.loading.logs.tool_rows import calls_in_conversation
+from webmcp_stats.loading.logs.message_rows import read_chat
 from webmcp_stats.loading.own_files.admission import admit, check_stated_count
 from webmcp_stats.loading.own_files.notation import Entry, RecordPath, Step, Walker, is_keyed, key_as_label, parse_path
 from webmcp_stats.loading.own_files.placing import path_to_runs, rows_of_frame
@@ -79,7 +79,7 @@ def turn_of(item: Any, mapped: Mapping[str, str]) -> Record:
 
 
 def _mapped_fields(item: Record, mapped: Mapping[str, str]) -> Record:
-    return {name: value for name, path in mapped.items() if (value := look_up(item, path)) is not MISSING}
+    return {name: value for name, path in mapped.items() if (value := look_up(item, path)) is not ABSENT}
 
 
 Fields = dict[str, list[Any]]  # a list of values for each name
@@ -229,8 +229,8 @@ class _Reader:
         for name, path in hints.naming.mapped:
             if name not in fields:
                 values = [look_up(record, path) for record in chunk.records]
-                if values.count(MISSING) < len(values):
-                    fields[name], file.field_names[name] = [None if each is MISSING else each for each in values], path
+                if values.count(ABSENT) < len(values):
+                    fields[name], file.field_names[name] = [None if each is ABSENT else each for each in values], path
         if "error" not in fields and "error" not in hints.naming.unfilled:
             self._add_error_objects(fields, chunk)
         if chunk.outers:
@@ -332,7 +332,10 @@ class _Reader:
                 raise
             return
         calls, turns = self._listed_calls(fields, chunk), self._listed("turns", fields, chunk)
-        if not (calls or turns):
+        chats = [read_chat(record.get("messages")) for record in chunk.records] if "messages" in fields else []
+        if not calls and "tool_calls" not in fields and "tool_calls" not in hints.naming.unfilled:
+            calls = [chat_calls for chat_calls, _ in chats]
+        if not (calls or turns or any(messages for _, messages in chats)):
             yield Columns("runs", fields, chunk.numbers)
             return
         for row, values in enumerate(zip(*fields.values(), strict=True)):
@@ -341,7 +344,7 @@ class _Reader:
             if own_calls is not None and not isinstance(run.get("tool_calls"), int | float):
                 run["tool_calls"] = len(own_calls)
             own_turns = [turn_of(item, hints.fields_of("turns")) for item in (turns and turns[row]) or ()]
-            yield Run(run, chunk.records[row], own_calls or (), own_turns)
+            yield Run(run, chunk.records[row], own_calls or (), own_turns, messages=chats[row][1] if chats else ())
 
     def _listed(self, table: str, fields: Fields, chunk: _Chunk, path: str = "") -> list[list[Any] | None]:
         """Each record's list of calls or turns. The result is empty if no record has such a list."""
@@ -352,7 +355,7 @@ class _Reader:
             return []
         fields.pop(table, None)
         for name, field in self._hints.fields_of(table).items():
-            if any(look_up(item, field) is not MISSING for items in lists for item in items or ()):
+            if any(look_up(item, field) is not ABSENT for items in lists for item in items or ()):
                 self._file.field_names[f"{table}.{name}"] = field
         return lists
 
@@ -362,8 +365,6 @@ class _Reader:
         if lists := self._listed("calls", fields, chunk, path):
             mapped = self._hints.fields_of("calls")
             return [items if items is None else [call_of(item, mapped) for item in items] for items in lists]
-        if "messages" in fields and "tool_calls" not in fields and "tool_calls" not in self._hints.naming.unfilled:
-            return [calls_in_conversation(record.get("messages")) for record in chunk.records]
         return []
 
 
@@ -385,7 +386,7 @@ def entries_of(
         size = len(path.steps)
         inner = [each.steps[size].path for each in paths if each.steps[:size] == path.steps and each.steps[size:]]
         for entry in walker.entries(value, steps, {}, keys):
-            if path.accepts(entry.record) and all(look_up(entry.record, field) is MISSING for field in inner):
+            if path.accepts(entry.record) and all(look_up(entry.record, field) is ABSENT for field in inner):
                 yield entry
 
 

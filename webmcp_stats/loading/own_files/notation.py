@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from webmcp_stats.dataset.named_parts import NAMED_PART
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.errors import DataError, OptionError
-from webmcp_stats.loading.files.field_names import MISSING, find, look_up, ours
+from webmcp_stats.loading.files.field_names import ABSENT, find, look_up, ours
 from webmcp_stats.parsing.record_fields import Record
 
 _STEP = re.compile(r"(?:\{[^{}]*\}|[^.])+")
@@ -43,7 +43,7 @@ class RecordPath(NamedTuple):
 
     def accepts(self, record: Record) -> bool:
         value = look_up(record, self.field) if self.field else None
-        return value is not MISSING and (not self.values or as_text(value) in self.values)
+        return value is not ABSENT and (not self.values or as_text(value) in self.values)
 
 
 class Entry(NamedTuple):
@@ -118,10 +118,10 @@ class Walker:
     def _into(self, value: Any, path: str, rest: Sequence[Step], outer: Record, keys: Record) -> Iterator[Entry]:
         head, _, tail = path.partition(".")
         key = path if type(value) is dict and path in value else find(value, head) if type(value) is dict else None
-        if key is not None and key != path and tail and look_up(value[key], tail) is not MISSING:
+        if key is not None and key != path and tail and look_up(value[key], tail) is not ABSENT:
             yield from self._into(value[key], tail, rest, self._around(value, (key,), outer), keys)
             return
-        if (inner := look_up(value, path)) is MISSING or inner is None:
+        if (inner := look_up(value, path)) is ABSENT or inner is None:
             return
         if not isinstance(inner, list | dict):
             if rest:
@@ -160,7 +160,7 @@ class Walker:
             return outer
         own = plain_fields({key: inner for key, inner in value.items() if key not in entered})
         for path in self._mapped:
-            if path not in own and not isinstance(found := look_up(value, path), list | dict) and found is not MISSING:
+            if path not in own and not isinstance(found := look_up(value, path), list | dict) and found is not ABSENT:
                 own[path] = found
         if not own:
             return outer

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.errors import DataError
-from webmcp_stats.loading.files.field_names import MEASUREMENTS, MISSING, Naming, look_up, renaming_of
+from webmcp_stats.loading.files.field_names import ABSENT, MEASUREMENTS, Naming, look_up, renaming_of
 from webmcp_stats.loading.own_files.notation import Step
 from webmcp_stats.parsing.record_fields import FLATTENED_LEVELS, Record
 from webmcp_stats.schema import TABLES
@@ -89,7 +89,7 @@ def profile_of(names: tuple[str, ...], naming: Naming, also_filled: tuple[str, .
 
 def record_profile(record: Record, naming: Naming) -> Profile:
     names = tuple(field_names(record))
-    deep = tuple(name for name, path in naming.mapped if path not in names and look_up(record, path) is not MISSING)
+    deep = tuple(name for name, path in naming.mapped if path not in names and look_up(record, path) is not ABSENT)
     return profile_of(names, naming, deep)
 
 

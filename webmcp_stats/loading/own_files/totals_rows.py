@@ -19,6 +19,7 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.field_names import LABELS, ours
 from webmcp_stats.loading.files.grid import Grid, has_text
 from webmcp_stats.loading.files.protocol import Note
+from webmcp_stats.tokens.token_counts import Mask
 
 _WORDS = (
     r"(sub)?totals?|sum|overall|all|average|avg|mean|median|min|max|sd|std ?dev|stdev"
@@ -33,8 +34,6 @@ _is_a_statistic = re.compile(
 _NUMBER_LIKE = "(?i)^([-−+$%0-9.,e' \u00a0\u202f]+|n/?a|nan)$"
 _MOST_STATISTICS = 20
 _MOST_CANDIDATES = 200  # nobody types more, so a label on that many rows is a task's
-
-Mask = NDArray[np.bool_]
 
 
 def is_typed_by_hand(label: str) -> bool:

@@ -33,7 +33,7 @@ from webmcp_stats.loading.files.field_names import (
     renaming_of,
     usual_meaning,
 )
-from webmcp_stats.loading.files.file import File, Hints, kind_of
+from webmcp_stats.loading.files.file import File, Hints, file_kind
 from webmcp_stats.loading.files.places import GENERIC_NAMES
 from webmcp_stats.loading.files.protocol import NotRuns
 from webmcp_stats.loading.own_files.notation import RecordPath, Step
@@ -585,7 +585,7 @@ class Suggestion:
             if words and is_explained and self.size > len(self.files):
                 index = len(self._template) - 1 - self._template[::-1].index(words[0])
                 self._template[index], names[index] = Part((words[0],)), "condition"
-        is_found_by_name = all(file.is_named or file.kind == kind_of(file.name) for file in self.files)
+        is_found_by_name = all(file.is_named or file.kind == file_kind(file.name) for file in self.files)
         if len(paths) == len(every) and not names and is_found_by_name:
             return
         if len(paths) == 1:
