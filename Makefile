@@ -19,8 +19,8 @@ lint: .venv/.installed-dev  ## Style, types and the order of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-lab: .venv/.installed  ## JupyterLab, on the notebooks
-	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks
+lab: .venv/.installed  ## JupyterLab, on the notebooks. It starts at the top of the clone, so that their links to docs/ work
+	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) --LabApp.default_url=/lab/tree/notebooks
 
 notebooks: .venv/.installed-dev  ## Run the notebooks again and store their outputs
 	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False --coalesce-streams notebooks/*.ipynb

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-GROUPS = ("peers", "coin", "release", "ingest", "audit", "tokens", "processes", "scale")
+GROUPS = ("peers", "coin", "leaderboard", "ingest", "audit", "tokens", "processes", "scale")
 
 
 def _time(seconds):
