@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from itertools import count
 from pathlib import Path
 
 import webmcp_stats as ws
@@ -14,6 +15,7 @@ RAW = "data/webmcp/raw"
 
 _SCRIPT = f"""
 import json
+from itertools import count
 from pathlib import Path
 import numpy as np, pandas as pd
 from scipy import stats
@@ -63,7 +65,11 @@ def rows():
     yield _command("audit", RAW, "--budget", "*=2000")
     yield _command("check", "data/webmcp")
     with tempfile.TemporaryDirectory() as folder:
-        yield _command("build", "data/webmcp", "-o", f"{folder}/out")
+        fresh = (f"{folder}/out{number}" for number in count())
+        first_build = best_time(lambda: _run("-m", "webmcp_stats", "build", "data/webmcp", "-o", next(fresh)), 3, 20)
+        again = _command("build", "data/webmcp", "-o", f"{folder}/out0", shown="build, into the same folder again")
+        yield Row("webmcp-stats build, into a new folder", first_build, float("nan"))
+        yield again
         store = f"{folder}/runs.parquet"
         runs = uneven_runs(10_000, 40, 60, tied=True, models=4)
         ws.Dataset(runs=runs.assign(final_response="An answer. " * 30)).save(store)

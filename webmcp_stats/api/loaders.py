@@ -35,7 +35,7 @@ def load(
     """Read runs from files, folders, archives, addresses or DataFrames.
 
     Each file's format is recognised from its content. Where a log names no condition, its path is the
-    condition. A store is opened without reading its tables.
+    condition. A Dataset that was saved with `save` or `ingest` is opened lazily.
 
     Parameters
     ----------
@@ -45,7 +45,8 @@ def load(
     columns : dict, optional
         The field that fills each of our columns, with dots for nested JSON, as in ``{"tokens": "usage.total"}``.
         Fields that differ from ours only in case or spacing need no entry. None says that no field fills the column.
-        A named part makes a run of each matching column, as in ``{"tokens": "{condition}_tokens"}``. The keys
+        A placeholder, as in ``{"tokens": "{condition}_tokens"}``, splits each row into one run per matching column,
+        like `pandas.melt`. The keys
         "calls" and "turns" name lists of tool calls and model calls, and keys such as "calls.tool" their fields.
     format : str or Format, optional
         A name, such as "inspect", reads every file as that format. With "table", every row is a run and no check is

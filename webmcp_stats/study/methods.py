@@ -79,7 +79,7 @@ def _data_sentences(contents: Contents) -> Iterator[str]:
     columns = ["condition", "task", "model"]
     sizes = [text for column in columns if (text := coverage(runs, column, contents.spec))]
     source = f" from {counted(files, 'file')}" if (files := len(contents.files_read())) else ""
-    yield f"We analysed {counted(len(runs), 'run')}{source} with webmcp-stats {ws.__version__}."
+    yield f"We loaded {counted(len(runs), 'run')}{source} with webmcp-stats {ws.__version__}."
     if sizes:
         yield f"The runs cover {listed(sizes)}."
     yield from filter(None, [task_source(runs, contents.spec.labels), *missing_labels(runs, columns)])

@@ -102,8 +102,8 @@ def compare(
     margin : float, optional
         The change that matters, as a fraction of the baseline. Gives each cell a verdict.
     test : {"paired-t", "signed-rank", "stratified"}
-        For cells of several tasks. The two rank tests go with the medians of the pooled runs, and give no p on a
-        design where they do not hold their level.
+        For cells of several tasks. The two rank tests report the medians of the pooled runs. Their p is missing
+        if the design would make false positives more frequent than `alpha`.
     confidence : float
         The level of the intervals.
     resamples, seed : int

@@ -14,7 +14,7 @@ from webmcp_stats.analyses.comparisons.procedure import FEWEST_RUNS_FOR_A_VERDIC
 from webmcp_stats.results.declaration import Analysis, Field, Finding, ResultRow
 from webmcp_stats.results.estimate_fields import COMPARISON, has_any, interruption_columns
 from webmcp_stats.results.metadata import by_of, cell_names, key_columns, number_rows, with_interval
-from webmcp_stats.results.rounding import MINUS, Labels, label, level
+from webmcp_stats.results.rounding import MINUS, Labels, label, level, percent
 from webmcp_stats.results.sentences import MOST_FINDINGS, distinct, metric_name, shared_methods
 from webmcp_stats.results.shared_fields import constant, signed_percent
 from webmcp_stats.stats.fixed_tasks import FEWEST_REPEATS
@@ -87,12 +87,16 @@ def _reason(rows: pd.DataFrame, position: int, labels: Labels) -> str:
     }[row["outcome"]]
     is_beyond = row["change_high"] < row["bound"] if row["best"] == "high" else row["change_low"] > row["bound"]
     if row["outcome"] == "open" and is_beyond:
-        conclusion = f"is unacceptable, but not yet clearly so after correcting for {row['criteria']} criteria"
+        conclusion = f"is on the wrong side, but is too uncertain to reject when {row['criteria']} criteria are tested"
     if math.isinf(row["change"]):
         return f"{_name(row, labels)} {'rose' if row['change'] > 0 else 'fell'} from 0, which {conclusion}"
     if row["change_low"] <= -1 and math.isinf(row["change_high"]):
         return f"{_name(row, labels)} changed by {signed_percent(row['change'])}, but in too few runs to be sure"
-    return f"{_name(row, labels)} changed by {with_interval(rows, position, 'change')}, which {conclusion}"
+    change = with_interval(rows, position, "change")
+    if row["statistic"] == "rate":  # other tables give a change of rates in points
+        rates = f"from {percent(row['estimate_baseline'])} to {percent(row['estimate_treatment'])}"
+        return f"{_name(row, labels)} went {rates}, a relative change of {change}, which {conclusion}"
+    return f"{_name(row, labels)} changed by {change}, which {conclusion}"
 
 
 def _why_open(rows: pd.DataFrame, labels: Labels) -> str:
@@ -177,8 +181,9 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
     yield "Each change was that of the mean or the rate, as a share of the baseline's, with tasks weighted equally."
-    for method in distinct(result[result["tasks"] > 0], "method"):
-        yield f"Changes were judged by this method: {method}."
+    for method, rows in result[result["tasks"] > 0].groupby("method", sort=False):
+        names = [metric_name(metric, None) for metric in distinct(rows, "metric")]
+        yield f"Method for {listed(names)}: {method}."
     yield from shared_methods(result)
     yield (
         "A criterion was met if the whole interval of its change lay on the acceptable side of its bound, and the "

@@ -52,7 +52,8 @@ _METHODS = {
     ],
     ("paired-t", "rate"): [
         "Rates were compared with a paired t test on the per-task rates, with a small-sample adjustment.",
-        "The difference has Bonett and Price's interval, which was truncated at 0 where the test was significant.",
+        "The difference has Bonett and Price's interval. If the test was significant but that interval included 0, "
+        "the interval was cut at 0 to agree with the test.",
     ],
     ("bootstrap-t", "mean"): [
         "Over several tasks, the change in the mean, its interval and its p-value come from a symmetric bootstrap-t of "
@@ -293,9 +294,10 @@ def _several_rows(rows: pd.DataFrame, labels: Labels, change: str) -> Iterator[F
             f"{text} {'Each of these changes' if len(changed) > 1 else 'This change'} is {significant}.", changed
         )
     elif len(small):
+        corrected = ", after the correction for multiple tests" if (tested["p_adjusted"] > tested["p"]).any() else ""
         clause = (
             f"{none} shows a difference in {name} between {treatment} and {baseline} that is both statistically "
-            f"significant and larger than {margin}."
+            f"significant and larger than {margin}{corrected}."
         )
         yield Finding(with_design(rows, labels, clause), tested.index.tolist(), [change])
     elif len(tested):

@@ -437,7 +437,11 @@ class Family(NamedTuple):
             runs = np.minimum(columns["n_baseline"], columns["n_treatment"])
             cause = np.select(
                 [columns["p_min"] == 1, columns["tasks"] > 1, runs < least],
-                ["too few runs differ", "too few tasks differ", f"equal arms need at least {least} runs per arm"],
+                [
+                    "nearly all runs are equal",
+                    "too few tasks differ",
+                    f"equal arms need at least {least} runs per arm",
+                ],
                 "too many runs are tied",
             )
             notes.add_each(is_hopeless, f"cannot reach significance{choices.under}: {{}} {OF_THE_TEST}".format, cause)

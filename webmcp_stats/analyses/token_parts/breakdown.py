@@ -171,7 +171,7 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
 
     if len(prompts):
         yield Finding(
-            f"The prompt has {token_span(prompts['tokens_per_call'])} and is sent again with every model call. "
+            f"The prompt averages {token_span(prompts['tokens_per_call'])} and is sent again with every model call. "
             f"It took {'an estimated ' if prompts['estimated'].any() else ''}{shares(prompts)}.",
             prompts.index.tolist(),
         )

@@ -662,8 +662,9 @@ class _Runs:
         if len(pairs):
             one, other = map(self._path, pairs.index[pairs["cell"] == pairs["cell"].iloc[0]][:2])
             raise Question(
-                f"{one} and {other} have the same condition and task, but their names differ by a word, which may "
-                "name an arm or a model. Name that part of the path. If they are repeats, use rows='runs'."
+                f"{one} and {other} would be loaded as the same condition and task, but their names differ by a word. "
+                "If that word is an arm or a model, mark it in the path with {condition} or {model}. "
+                "If the files are repeats, use rows='runs'."
             )
 
 
