@@ -24,7 +24,7 @@ from webmcp_stats.results.sentences import MOST_NAMED, metric_name, shared_metho
 from webmcp_stats.results.shared_fields import constant, signed_percent
 from webmcp_stats.results.telling_keys import short_row_names
 from webmcp_stats.stats.arms import combined
-from webmcp_stats.stats.regression import Line, Points, Trends, fit_line
+from webmcp_stats.stats.regression import FittedLine, Points, Trends, fit_line
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
 from webmcp_stats.stats.zeros import LogScale
@@ -113,7 +113,9 @@ def trend(
     cells = TrendCells.read(data, x, metric, log, by, weights, include, cluster)
     runs, notes, is_rate = cells.runs, cells.measured.notes, cells.measured.is_binary
     obstacles = np.array([points.obstacle(is_rate) for points in cells.points], object)
-    lines = [Line() if why else fit_line(points, is_rate) for points, why in zip(cells.points, obstacles, strict=True)]
+    lines = [
+        FittedLine() if why else fit_line(points, is_rate) for points, why in zip(cells.points, obstacles, strict=True)
+    ]
     trends = Trends.of(lines, confidence)
     ranges = np.reshape(
         [(each.x.min(), each.x.max()) if len(each.x) else (np.nan,) * 2 for each in cells.points], (-1, 2)

@@ -15,14 +15,14 @@ from webmcp_stats.loading.own_files.notation import parse_path
 from webmcp_stats.loading.pipeline import LoadOptions, Sources, load_tables
 
 OnError = Literal["raise", "skip"]
-Rows = Literal["runs", "turns"]
+RowMeaning = Literal["runs", "turns"]
 
 
 def checked_options(
     columns: object,
     format: str | Format | None,
     records: object,
-    rows: Rows | None,
+    rows: RowMeaning | None,
     duplicates: Duplicates | None,
     on_error: str,
 ) -> LoadOptions:
@@ -33,7 +33,7 @@ def checked_options(
     if not isinstance(paths, Sequence) or not all(isinstance(path, str) and path for path in paths):
         raise OptionError(f"`records` names the field that holds the runs, as in 'results'. It is {records!r}.")
     if rows is not None:
-        check_choice("rows", rows, get_args(Rows))
+        check_choice("rows", rows, get_args(RowMeaning))
     for path in paths:
         parse_path(path)
     hints = _hints_of(columns)._replace(records=tuple(paths), rows=rows, is_forced=isinstance(format, str))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from webmcp_stats.api.dataset import Dataset
-from webmcp_stats.api.load_options import OnError, Rows, checked_options
+from webmcp_stats.api.load_options import OnError, RowMeaning, checked_options
 from webmcp_stats.errors import warn
 from webmcp_stats.formats import Format
 from webmcp_stats.formats.known_formats import formats_for
@@ -28,7 +28,7 @@ def load(
     columns: Mapping[str, str | None] | None = None,
     format: str | Format | None = None,
     records: str | Sequence[str] | None = None,
-    rows: Rows | None = None,
+    rows: RowMeaning | None = None,
     duplicates: Duplicates | None = None,
     on_error: OnError = "raise",
 ) -> Dataset:
@@ -142,7 +142,7 @@ def ingest(
     columns: Mapping[str, str | None] | None = None,
     format: str | Format | None = None,
     records: str | Sequence[str] | None = None,
-    rows: Rows | None = None,
+    rows: RowMeaning | None = None,
     duplicates: Duplicates | None = None,
     on_error: OnError = "raise",
     executor: Executor | None = None,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from webmcp_stats.errors import DataError, check_choice
 
-Arguments: TypeAlias = dict[str, Any]
+CallArguments: TypeAlias = dict[str, Any]
 Tool: TypeAlias = dict[str, Any]  # a definition as a page or a server lists it, with our `read_only`
 Inputs: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -17,7 +17,7 @@ Inputs: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 class CallPlan(NamedTuple):
     """Which tools a capture may call, and with what arguments."""
 
-    inputs: Mapping[str, list[Arguments]]
+    inputs: Mapping[str, list[CallArguments]]
     allow: Collection[str]
 
     def check_names(self, offered: Collection[str]) -> None:
@@ -32,11 +32,11 @@ class CallPlan(NamedTuple):
             return "needs input, and none was given"
         return None
 
-    def arguments(self, tool: Mapping[str, Any]) -> list[Arguments]:
+    def arguments(self, tool: Mapping[str, Any]) -> list[CallArguments]:
         return self.inputs.get(tool["name"], [{}])
 
 
-def read_inputs(inputs: Inputs) -> dict[str, list[Arguments]]:
+def read_inputs(inputs: Inputs) -> dict[str, list[CallArguments]]:
     """Read the arguments for each tool from a TOML file or a dict. Each table of arguments is one call."""
     source = "inputs"
     if isinstance(inputs, str | os.PathLike):

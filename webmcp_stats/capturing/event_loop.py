@@ -6,10 +6,10 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-Result = TypeVar("Result")
+_Returned = TypeVar("_Returned")
 
 
-def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
+def run_to_end(work: Coroutine[Any, Any, _Returned]) -> _Returned:
     """Run a coroutine in its own loop and thread, since Jupyter's loop is busy. An interrupt cancels it."""
     if sys.platform == "win32":
         loop = asyncio.ProactorEventLoop()  # the kind that Jupyter installs cannot start a process

@@ -19,7 +19,7 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from webmcp_stats.capturing.address import Address, scrubbed
-from webmcp_stats.capturing.call_plan import Arguments, Tool
+from webmcp_stats.capturing.call_plan import CallArguments, Tool
 from webmcp_stats.capturing.server_keys import ServerKeys
 from webmcp_stats.errors import DataError
 
@@ -108,7 +108,7 @@ class Server:
                     return list(tools.values())
         raise DataError(f"The server's list of tools did not end after {_MOST_LIST_PAGES:,} pages. Check its cursors.")
 
-    async def call(self, name: str, arguments: Arguments) -> tuple[list[dict[str, Any]], bool]:
+    async def call(self, name: str, arguments: CallArguments) -> tuple[list[dict[str, Any]], bool]:
         """Return the content blocks of a tool's answer, and whether the answer reports an error."""
         async with self._explaining(f"in a call of {name}", self._timeout):
             try:

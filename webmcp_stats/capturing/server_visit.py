@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from webmcp_stats.capturing.address import scrubbed
-from webmcp_stats.capturing.call_plan import Arguments, Tool
+from webmcp_stats.capturing.call_plan import CallArguments, Tool
 from webmcp_stats.capturing.server import Server, ServerFailure, block_text, connected
 from webmcp_stats.capturing.server_keys import ServerKeys
 from webmcp_stats.capturing.tool_calls import Caller
@@ -39,7 +39,7 @@ class CapturedServer:
         except ServerFailure:
             await self.close()
 
-    async def call(self, tool: Tool, arguments: Arguments, *, allowed: bool) -> dict[str, Any]:
+    async def call(self, tool: Tool, arguments: CallArguments, *, allowed: bool) -> dict[str, Any]:
         try:
             server = self._server or await self.open()
             began = monotonic()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from webmcp_stats.analyses.linting.paging import next_arguments, paging
-from webmcp_stats.capturing.call_plan import Arguments, CallPlan, Tool
+from webmcp_stats.capturing.call_plan import CallArguments, CallPlan, Tool
 from webmcp_stats.parsing.response_values import content, reports_error
 
 
@@ -13,7 +13,7 @@ class Target(Protocol):
 
     tools: dict[str, Tool]
 
-    async def call(self, tool: Tool, arguments: Arguments, *, allowed: bool) -> dict[str, Any]:
+    async def call(self, tool: Tool, arguments: CallArguments, *, allowed: bool) -> dict[str, Any]:
         """Call a tool, and return the call's `status` with its `result` or its `error`."""
 
     async def watch(self) -> None:
@@ -40,7 +40,7 @@ class Caller:
                 await target.watch()
         return calls
 
-    async def _follow_pages(self, target: Target, tool: Tool, first: Arguments) -> list[dict[str, Any]]:
+    async def _follow_pages(self, target: Target, tool: Tool, first: CallArguments) -> list[dict[str, Any]]:
         schema = tool.get("inputSchema")
         parameters = schema.get("properties") if isinstance(schema, dict) else None
         calls: list[dict[str, Any]] = []
@@ -67,7 +67,7 @@ class Caller:
                 return calls
             arguments = following
 
-    async def _call(self, target: Target, tool: Tool, arguments: Arguments) -> dict[str, Any]:
+    async def _call(self, target: Target, tool: Tool, arguments: CallArguments) -> dict[str, Any]:
         if not self.calls_left:
             return {"status": "not called", "error": "max_calls was reached"}
         self.calls_left -= 1

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Value = TypeVar("Value")
-Rule: TypeAlias = tuple[str, str]  # a pattern in RE2's syntax, and its replacement
+SecretRule: TypeAlias = tuple[str, str]  # a pattern in RE2's syntax, and its replacement
 
 REDACTED = "[redacted]"
 _NAMES = (
@@ -32,10 +32,10 @@ _KEY_START = r"\b|_|\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9a-fA-F]{2}|\[[\d;]*m"
 # The end of a field's name, so that DB_PASSWORD and newPassword count too.
 _FIELD = rf"(?:{_NAMES})\\*[\"']\s*:\s*"
 
-IN_ADDRESS: Rule = (r"(:(?:\\*/){2}[^/\s@:\"]+:)[^/\s@\"]+@", rf"\1{REDACTED}@")
+IN_ADDRESS: SecretRule = (r"(:(?:\\*/){2}[^/\s@:\"]+:)[^/\s@\"]+@", rf"\1{REDACTED}@")
 
 # Each rule comes with text that all of its matches contain. Compiling a rule takes far longer than looking for that.
-_HINTED_RULES: tuple[tuple[str, Rule], ...] = (
+_HINTED_RULES: tuple[tuple[str, SecretRule], ...] = (
     (
         "sk-|hf_|gh[pousr]_|github_pat|akia|aiza|gsk_|xai-|xox|eyj",
         (rf"({_KEY_START})(?:{_KEYS})", rf"\1{REDACTED}"),

@@ -9,7 +9,7 @@ from typing import Any
 from inspect_ai.tool import ContentImage, ContentText, ToolDef, ToolError, ToolResult
 from inspect_ai.util._json import resolve_schema_references
 
-from webmcp_stats.capturing.call_plan import Arguments, Tool
+from webmcp_stats.capturing.call_plan import CallArguments, Tool
 from webmcp_stats.capturing.server import Server, block_text, connected
 from webmcp_stats.capturing.server_keys import ServerKeys
 from webmcp_stats.experiment.experiment_design import ConditionKeys
@@ -42,7 +42,7 @@ class ServerTools(Toolbox):
     def tools(self) -> list[ToolDef]:
         return offered(self.listed, self._condition, self._allow, self._call)
 
-    async def _call(self, tool: Tool, arguments: Arguments) -> ToolResult:
+    async def _call(self, tool: Tool, arguments: CallArguments) -> ToolResult:
         blocks, is_error = await self.server.call(tool["name"], arguments)
         if is_error:
             raise ToolError("\n".join(map(_text, blocks)))

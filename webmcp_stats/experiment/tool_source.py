@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from inspect_ai.tool import ToolDef, ToolError, ToolParams, ToolResult
 from pydantic import ValidationError
 
-from webmcp_stats.capturing.call_plan import Arguments, Tool
+from webmcp_stats.capturing.call_plan import CallArguments, Tool
 from webmcp_stats.errors import DataError
 from webmcp_stats.experiment.blocked import Blocked
 from webmcp_stats.experiment.experiment_design import ConditionKeys, Trial, sent_name
@@ -60,7 +60,7 @@ def offered(
     listed: Sequence[Tool],
     condition: ConditionKeys,
     allow: Collection[str],
-    call: Callable[[Tool, Arguments], Awaitable[ToolResult]],
+    call: Callable[[Tool, CallArguments], Awaitable[ToolResult]],
 ) -> list[ToolDef]:
     """Offer the tools that a page or a server lists, subject to `hide`, `describe` and the read-only rule."""
 

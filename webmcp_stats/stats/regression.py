@@ -62,7 +62,7 @@ class Points(NamedTuple):
         return x / weight, y / weight, weight / self.weight.sum()
 
 
-class Line(NamedTuple):
+class FittedLine(NamedTuple):
     """The line `level + slope * (x - center)`, with the variances and the covariance of its two coefficients.
 
     `freedom` is the degrees of freedom of the slope's variance, and `units` is the number of independent units.
@@ -78,7 +78,7 @@ class Line(NamedTuple):
     units: float = 0
 
 
-def fit_line(runs: Points, is_logistic: bool) -> Line:
+def fit_line(runs: Points, is_logistic: bool) -> FittedLine:
     """Fit by weighted least squares, or by weighted maximum likelihood on the log-odds. There must be no obstacle.
 
     The covariance is the one-step jackknife over the units, also known as CR3. The usual sandwich estimate is too small
@@ -98,7 +98,7 @@ def fit_line(runs: Points, is_logistic: bool) -> Line:
         model = GLM(points.y, np.column_stack([np.ones(len(x)), x]), family, var_weights=weight, hasconst=True)
         level, slope = model.fit(scale=1.0, tol=1e-10, wls_method="qr").params
     fitted = family.fitted(level + slope * x)
-    line = Line(center, level, slope / spread, units=units)
+    line = FittedLine(center, level, slope / spread, units=units)
 
     def by_unit(values: Floats) -> Floats:
         return np.bincount(points.unit, values).astype(float)
@@ -146,7 +146,7 @@ class Trends(NamedTuple):
     zero_ends: Interval
 
     @classmethod
-    def of(cls, lines: list[Line], confidence: float) -> "Trends":
+    def of(cls, lines: list[FittedLine], confidence: float) -> "Trends":
         """The slope gets Student's interval, and the crossing Fieller's, which is unbounded if the slope could be 0."""
         center, level, slope, level_variance, variance, covariance, freedom, units = np.reshape(lines, (-1, 8)).T
         critical, units = critical_t(freedom, confidence), units.astype(np.intp)

@@ -14,7 +14,7 @@ from webmcp_stats.dataset.conform import TEXT, coalesced, common_schema, to_fram
 from webmcp_stats.errors import DataError, unknown
 from webmcp_stats.loading.assembling import identity
 from webmcp_stats.loading.assembling.batch import ROW_TABLES, Batch, of_files, without_empty_extras
-from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, Duplicates, Positions, RunKeys, find_copies
+from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, Duplicates, Positions, RunIdentities, find_copies
 from webmcp_stats.loading.assembling.origins import FILE, RUN
 from webmcp_stats.loading.assembling.path_conditions import check_places
 from webmcp_stats.loading.files.protocol import Note
@@ -86,7 +86,7 @@ class Assembly:
         self.schemas = {name: _common_schema(name, [each[name] for each in schemas]) for name in ROW_TABLES}
         self.counts = np.concatenate(counts, axis=1).T  # of each file's rows in each table
         has_traces = self.counts[:, ROW_TABLES.index("calls")] + self.counts[:, ROW_TABLES.index("turns")] > 0
-        self._keys = RunKeys(pa.concat_tables(keys), self.sources, has_traces)
+        self._keys = RunIdentities(pa.concat_tables(keys), self.sources, has_traces)
         self._run_ids, self._is_kept = self._keys.table["run_id"], np.ones(run_count, bool)
         self._logged_ids: pa.Array | None = None
 

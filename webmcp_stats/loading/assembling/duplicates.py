@@ -30,7 +30,7 @@ _TOOLS_OUTCOME = ["run_id", "model", "passed", "score", "tokens"]
 _ALIKE = ["deciding_task", "model", *MEASURES]
 
 
-class RunKeys:
+class RunIdentities:
     """Every run's id, cell, measures and file. Only the runs that need a closer look become a DataFrame.
 
     `has_traces` says which files have calls or turns, which makes their runs the better ones to keep.
@@ -66,7 +66,7 @@ class RunKeys:
 
 
 def find_copies(
-    keys: RunKeys, sources: list[Source], choice: Duplicates | None, fetch: Callable[[Positions], pd.DataFrame]
+    keys: RunIdentities, sources: list[Source], choice: Duplicates | None, fetch: Callable[[Positions], pd.DataFrame]
 ) -> Positions:
     """Return the positions of the runs to leave out, and add a warning to the source of each.
 

@@ -7,14 +7,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webmcp_stats.errors import DataError
-from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, RunKeys
+from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, RunIdentities
 from webmcp_stats.loading.assembling.origins import FILE
 from webmcp_stats.loading.files.protocol import Note
 from webmcp_stats.loading.finding.sources import NO_IDS, OWN_IDS, Source
 from webmcp_stats.loading.own_files.own_format import OwnRuns
 
 
-def check_not_halves(keys: RunKeys, sources: list[Source]) -> None:
+def check_not_halves(keys: RunIdentities, sources: list[Source]) -> None:
     """Refuse two files in one folder that give different facts about the same runs."""
     is_own = np.array([source.ids == OWN_IDS and source.format == OwnRuns.name for source in sources])
     if is_own.sum() < 2 or not keys.may_share_id.any():
@@ -37,7 +37,7 @@ def check_not_halves(keys: RunKeys, sources: list[Source]) -> None:
             )
 
 
-def renumbered(keys: RunKeys, is_kept: NDArray[np.bool_], sources: list[Source], warns: bool) -> pd.Series:
+def renumbered(keys: RunIdentities, is_kept: NDArray[np.bool_], sources: list[Source], warns: bool) -> pd.Series:
     """Return a new id for each run whose id an earlier run has: that id followed by ~2, ~3 and so on."""
     runs = keys.frame(keys.may_share_id & is_kept)
     runs = runs[runs.duplicated("run_id", keep=False)]

@@ -37,7 +37,7 @@ from webmcp_stats.loading.files.file import File, Hints
 from webmcp_stats.loading.files.places import GENERIC_NAMES, MEANINGLESS_PARTS, without_repeat_numbers
 from webmcp_stats.loading.files.protocol import Note
 from webmcp_stats.loading.finding.sources import OWN_IDS, READ, Source
-from webmcp_stats.loading.own_files.admission import Layout
+from webmcp_stats.loading.own_files.admission import FileLayout
 from webmcp_stats.loading.own_files.notation import parse_path
 from webmcp_stats.loading.own_files.own_format import OwnRuns
 from webmcp_stats.loading.own_files.reshaping import (
@@ -81,7 +81,7 @@ def check_one_kind(assembly: Assembly, hints: Hints) -> None:
     if not kinds or hints.is_forced:
         return
     asking = kinds.pop("", [])
-    layouts = {text: Layout.parsed(text) for text in kinds}
+    layouts = {text: FileLayout.parsed(text) for text in kinds}
     has_logs = any(_is_a_log(each) and count for each, count in zip(sources, assembly.counts[:, 0], strict=True))
     others: dict[int, Note] = {}
     if has_logs and not (hints.rows or hints.records):
@@ -137,8 +137,8 @@ def _unmeasured_files(assembly: Assembly, kinds: dict[str, list[int]], measured:
     measured_count = sum(count for source, count in zip(sources, counts, strict=True) if source.layout in measured)
     others = {}
     for layout, indices in kinds.items():
-        profile = Layout.parsed(layout).profile
-        shared = max((len(profile.fields & Layout.parsed(each).profile.fields) for each in measured), default=0)
+        profile = FileLayout.parsed(layout).profile
+        shared = max((len(profile.fields & FileLayout.parsed(each).profile.fields) for each in measured), default=0)
         is_alike = 2 * shared > len(profile.fields) or (
             2 * shared == len(profile.fields) and "status" in profile.fields
         )
@@ -158,14 +158,16 @@ def _unmeasured_files(assembly: Assembly, kinds: dict[str, list[int]], measured:
             fields = some_of(sorted(profile.fields), 8)
             advice = ": if it describes them, add it with data.join" * bool(profile.columns & {"task", "run_id"})
             text = f"it has no known measurement, and other fields than the runs ({fields}){advice}"
-            others[index] = Note(text, warns=not numeric.isdisjoint(profile.fields) or Layout.parsed(layout).is_one_run)
+            others[index] = Note(
+                text, warns=not numeric.isdisjoint(profile.fields) or FileLayout.parsed(layout).is_one_run
+            )
     return others
 
 
 def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: bool, hints: Hints) -> None:
     kinds = {text: kept for text in kinds if (kept := [index for index in kinds[text] if not sources[index].is_named])}
     unnamed = sorted(kinds, key=lambda text: -len(kinds[text]))
-    if has_logs and (untasked := [text for text in unnamed if "task" not in Layout.parsed(text).profile.columns]):
+    if has_logs and (untasked := [text for text in unnamed if "task" not in FileLayout.parsed(text).profile.columns]):
         log = next(each for each in sources if _is_a_log(each))
         raise Question(
             f"{log.path} is a tool's log ({log.format}), and {sources[kinds[untasked[0]][0]].path} has "
@@ -173,11 +175,11 @@ def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: b
         )
     folders = {text: {sources[index].path.rpartition("/")[0] for index in kinds[text]} for text in unnamed}
     for place, text in enumerate(unnamed):
-        layout = Layout.parsed(text)
-        earlier = [(each, Layout.parsed(each)) for each in unnamed[: min(place, 50)]]
+        layout = FileLayout.parsed(text)
+        earlier = [(each, FileLayout.parsed(each)) for each in unnamed[: min(place, 50)]]
         rivals = [each for each, other in earlier if layout.conflicts_with(other) and folders[text] & folders[each]]
         if hints.records:  # the user has said where the runs are, so files may differ in what they measure
-            rivals = [each for each in rivals if Layout.parsed(each).path != layout.path]
+            rivals = [each for each in rivals if FileLayout.parsed(each).path != layout.path]
         if earlier and not any(layout.profile.is_like(other.profile) for _, other in earlier):
             rivals.append(unnamed[0])
         if rivals:
@@ -191,7 +193,7 @@ def _check_alike(sources: list[Source], kinds: dict[str, list[int]], has_logs: b
 
 def _described(source: Source, other: Source) -> str:
     """Name a file's records by the fields that the other file lacks."""
-    fields = sorted(Layout.parsed(source.layout).profile.fields - Layout.parsed(other.layout).profile.fields)
+    fields = sorted(FileLayout.parsed(source.layout).profile.fields - FileLayout.parsed(other.layout).profile.fields)
     return f"those in {source.path}" + (f" (which also have {some_of(fields, 3)})" if fields else "")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from webmcp_stats.loading.assembling.origins import FILE, OWN_FORMATS, Origin
-from webmcp_stats.loading.own_files.admission import Layout
+from webmcp_stats.loading.own_files.admission import FileLayout
 from webmcp_stats.schema import TABLES
 
 _COLUMNS = [name for name in TABLES["runs"] if name != "source"]
@@ -58,7 +58,7 @@ def _as_json(
     fields |= {name: field for name, field in field_names if name in fields or name not in _COLUMNS or name in mapped}
     overridden = (*from_path, "condition") if has_given_name else from_path
     description = {
-        "records": layout and Layout.parsed(layout).path,
+        "records": layout and FileLayout.parsed(layout).path,
         "rows": rows,
         "fields": {name: field for name, field in fields.items() if name not in overridden or name == "suite"},
         "mapped": mapped,

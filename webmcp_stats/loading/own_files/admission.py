@@ -19,7 +19,7 @@ from webmcp_stats.tokens.token_counts import FLAGS
 from webmcp_stats.wording import counted, listed, some_of
 
 
-class Layout(NamedTuple):
+class FileLayout(NamedTuple):
     """How one file was read. `Source.layout` keeps it as JSON, for the checks of later ingests too."""
 
     profile: Profile
@@ -28,15 +28,15 @@ class Layout(NamedTuple):
 
     @staticmethod
     @lru_cache(maxsize=1024)
-    def parsed(text: str) -> "Layout":
+    def parsed(text: str) -> "FileLayout":
         saved = json.loads(text)
-        return Layout(Profile(*map(frozenset, saved["profile"])), saved["records"], saved["is_one_run"])
+        return FileLayout(Profile(*map(frozenset, saved["profile"])), saved["records"], saved["is_one_run"])
 
     @property
     def is_lone_summary(self) -> bool:
         return self.is_one_run and "task" not in self.profile.columns
 
-    def conflicts_with(self, other: "Layout") -> bool:
+    def conflicts_with(self, other: "FileLayout") -> bool:
         """Whether two similar files in one folder are still of two kinds, as a roll-up is beside its runs."""
         if self.is_one_run or other.is_one_run:
             return self.is_one_run != other.is_one_run

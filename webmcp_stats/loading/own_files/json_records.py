@@ -16,7 +16,15 @@ from webmcp_stats.loading.files.grid import Grid
 from webmcp_stats.loading.files.protocol import Columns, Item, Note, NotRuns, Run
 from webmcp_stats.loading.logs.message_rows import read_chat
 from webmcp_stats.loading.own_files.admission import admit, check_stated_count
-from webmcp_stats.loading.own_files.notation import Entry, RecordPath, Step, Walker, is_keyed, key_as_label, parse_path
+from webmcp_stats.loading.own_files.notation import (
+    Entry,
+    PathStep,
+    RecordPath,
+    Walker,
+    is_keyed,
+    key_as_label,
+    parse_path,
+)
 from webmcp_stats.loading.own_files.placing import path_to_runs, rows_of_frame
 from webmcp_stats.loading.own_files.reshaping import joined_labels, runs_of_turns, unpivoted
 from webmcp_stats.loading.own_files.structure import Profile, Question, one_of_each_shape, record_profile
@@ -164,7 +172,7 @@ class _Reader:
             paths, opening = [], list(enumerate(rows, 1))
         else:
             steps = self._steps_to_runs(documents)
-            paths = [RecordPath((Step(), *steps) if file.unit else steps)] if steps else []
+            paths = [RecordPath((PathStep(), *steps) if file.unit else steps)] if steps else []
         if not paths:
             while opening:
                 yield self._top_level(opening)
@@ -176,7 +184,7 @@ class _Reader:
             numbers, entries = zip(*some, strict=True)
             yield _Chunk(numbers, *zip(*entries, strict=True))
 
-    def _steps_to_runs(self, documents: list[Record]) -> tuple[Step, ...]:
+    def _steps_to_runs(self, documents: list[Record]) -> tuple[PathStep, ...]:
         """Where the runs are if `records` does not say. `rows` settles a doubt in favour of the outer records."""
         hints = self._hints
         is_stated = (hints.rows or hints.is_forced) and record_profile(documents[0], hints.naming).measurements
@@ -379,7 +387,7 @@ def entries_of(
                 continue
             steps, keys = steps[1:], {steps[0].name: key_as_label(steps[0].name, position)} if steps[0].name else {}
         elif not (steps or path.field or rows) and is_keyed(value):
-            steps = (Step(name="run_id"),)
+            steps = (PathStep(name="run_id"),)
         if len(paths) > 1 and len(path.steps) == 1 and path.steps[0].path:
             keys = {"condition": re.sub(r"\.(runs|trials|repeats|results)$", "", path.steps[0].path)}
         # A record that holds the records of a longer path only groups them.

@@ -17,7 +17,7 @@ _LAST_NUMBER = re.compile(r"\D*(\d+)")
 _MOST_INHERITED = 40  # an object with more keys holds data, not settings
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     """One step of a path: into the field `path`, or else through every entry of a list or an object."""
 
     path: str = ""
@@ -33,7 +33,7 @@ class Step(NamedTuple):
 class RecordPath(NamedTuple):
     """A parsed value of `records`. Only records that have the `field`, with one of the `values` if any, are taken."""
 
-    steps: tuple[Step, ...] = ()
+    steps: tuple[PathStep, ...] = ()
     field: str = ""
     values: tuple[str, ...] = ()
 
@@ -58,21 +58,21 @@ class Entry(NamedTuple):
 def parse_path(text: str) -> RecordPath:
     """Parse a path such as "results.*.{condition:old|new}[type=trial]"."""
     filtered = _FILTER.fullmatch(text)
-    steps: list[Step] = []
+    steps: list[PathStep] = []
     for piece in _STEP.findall(filtered[1] if filtered else text):
         if piece == "*":
-            steps.append(Step())
+            steps.append(PathStep())
         elif named := NAMED_PART.fullmatch(piece):
-            steps.append(Step(name=_part_name(named[1]), keys=tuple(named[2].split("|")) if named[2] else ()))
+            steps.append(PathStep(name=_part_name(named[1]), keys=tuple(named[2].split("|")) if named[2] else ()))
         elif "{" in piece or "}" in piece:
             raise OptionError(
                 f"Cannot understand {piece!r} in records={text!r}. A named part stands alone between dots, "
                 "as in 'results.{task}' or '{condition:old|new}.*'."
             )
         elif steps and steps[-1].path:  # a key may itself contain dots
-            steps[-1] = Step(f"{steps[-1].path}.{piece}")
+            steps[-1] = PathStep(f"{steps[-1].path}.{piece}")
         else:
-            steps.append(Step(piece))
+            steps.append(PathStep(piece))
     names = [step.name for step in steps if step.name]
     if len(set(names)) < len(names):
         raise OptionError(f"records={text!r} uses one name twice. Give each named part its own name.")
@@ -103,19 +103,19 @@ class Walker:
         self._mapped = list(columns.values())
         self.has_arrived = False  # whether any path led to a list or an object, even an empty one
 
-    def entries(self, value: Any, steps: Sequence[Step], outer: Record, keys: Record) -> Iterator[Entry]:
+    def entries(self, value: Any, steps: Sequence[PathStep], outer: Record, keys: Record) -> Iterator[Entry]:
         if not steps:
             self.has_arrived = self.has_arrived or isinstance(value, list | dict)
             if type(value) is dict:
                 yield Entry(value, outer, keys)
             elif type(value) is list:
-                yield from self._through(value, Step(), (), outer, keys)
+                yield from self._through(value, PathStep(), (), outer, keys)
         elif steps[0].path:
             yield from self._into(value, steps[0].path, steps[1:], outer, keys)
         elif isinstance(value, list | dict):
             yield from self._through(value, steps[0], steps[1:], outer, keys)
 
-    def _into(self, value: Any, path: str, rest: Sequence[Step], outer: Record, keys: Record) -> Iterator[Entry]:
+    def _into(self, value: Any, path: str, rest: Sequence[PathStep], outer: Record, keys: Record) -> Iterator[Entry]:
         head, _, tail = path.partition(".")
         key = path if type(value) is dict and path in value else find(value, head) if type(value) is dict else None
         if key is not None and key != path and tail and look_up(value[key], tail) is not ABSENT:
@@ -128,10 +128,12 @@ class Walker:
                 return
             raise DataError(f"`records` names {path!r}, which is {inner!r:.40}, and not a list or an object of runs.")
         if not rest and is_keyed(inner):
-            rest = (Step(name="run_id"),)
+            rest = (PathStep(name="run_id"),)
         yield from self.entries(inner, rest, self._around(value, (key,), outer), keys)
 
-    def _through(self, value: Any, step: Step, rest: Sequence[Step], outer: Record, keys: Record) -> Iterator[Entry]:
+    def _through(
+        self, value: Any, step: PathStep, rest: Sequence[PathStep], outer: Record, keys: Record
+    ) -> Iterator[Entry]:
         self.has_arrived = self.has_arrived or not (rest or step.keys)
         pairs = list(value.items() if type(value) is dict else enumerate(value))
         if step.keys:

@@ -7,7 +7,7 @@ from typing import Any
 
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.loading.files.field_names import IDENTITY, Naming, look_up, renaming_of
-from webmcp_stats.loading.own_files.notation import Step
+from webmcp_stats.loading.own_files.notation import PathStep
 from webmcp_stats.loading.own_files.structure import (
     KEY,
     RUN_LISTS,
@@ -31,7 +31,7 @@ _MOST_SHAPES = 30
 _DEEPEST = 6
 
 
-def path_to_runs(records: Sequence[Record], naming: Naming, is_for_join: bool, depth: int = 0) -> tuple[Step, ...]:
+def path_to_runs(records: Sequence[Record], naming: Naming, is_for_join: bool, depth: int = 0) -> tuple[PathStep, ...]:
     """The steps from each of these records to its runs. There are none if the records are the runs themselves."""
     if len(records) == 1 and not _is_nested(records[0]):
         return ()
@@ -57,7 +57,7 @@ class _Decision:
     def __init__(self, record: Record, naming: Naming, is_for_join: bool, depth: int) -> None:
         self._record, self._naming, self._is_for_join, self._depth = record, naming, is_for_join, depth
 
-    def result(self) -> tuple[Profile | None, tuple[Step, ...]]:
+    def result(self) -> tuple[Profile | None, tuple[PathStep, ...]]:
         collections = list(collections_in(self._record))
         if not collections:
             return None, ()
@@ -116,7 +116,7 @@ class _Decision:
             return bool(has_spending)
         return not has_spending and bool(self._own.columns & _SPENDING)
 
-    def _steps_into(self, collection: Collection, inner: Profile) -> tuple[Step, ...]:
+    def _steps_into(self, collection: Collection, inner: Profile) -> tuple[PathStep, ...]:
         own, place, is_called_runs = self._own, _shown(collection), _is_called_runs(collection)
         below = path_to_runs(collection.sample, self._naming, self._is_for_join, self._depth + 1)
         adds_task = "task" in inner.columns and "task" not in own.columns

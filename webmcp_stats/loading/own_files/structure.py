@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.field_names import ABSENT, MEASUREMENTS, Naming, look_up, renaming_of
-from webmcp_stats.loading.own_files.notation import Step
+from webmcp_stats.loading.own_files.notation import PathStep
 from webmcp_stats.parsing.record_fields import FLATTENED_LEVELS, Record
 from webmcp_stats.schema import TABLES
 from webmcp_stats.tokens.provider_usage import PENDING
@@ -125,12 +125,12 @@ def count_fields(names: tuple[str, ...]) -> list[str]:
 class Collection(NamedTuple):
     """Objects that lie side by side inside a record: the steps that lead to them, and a sample of them."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[PathStep, ...]
     sample: list[Record]
     keys: tuple[str, ...] = ()  # of the step named `KEY`, if there is one
 
 
-def collections_in(record: Record, above: tuple[Step, ...] = ()) -> Iterator[Collection]:
+def collections_in(record: Record, above: tuple[PathStep, ...] = ()) -> Iterator[Collection]:
     """Yield a record's outermost collections: lists of objects, and similar objects or lists under several keys."""
     nested = {key: value for key, value in record.items() if _holds_objects(value)}
     if not nested or len(above) > FLATTENED_LEVELS:
@@ -140,14 +140,14 @@ def collections_in(record: Record, above: tuple[Step, ...] = ()) -> Iterator[Col
     for keys in [list(nested)] if is_map else _similar_entries(nested):
         values = [nested[key] for key in spread(keys)]
         if len(keys) > 1 or is_map:
-            step = Step(name=KEY, keys=() if len(keys) == len(nested) else tuple(keys))
+            step = PathStep(name=KEY, keys=() if len(keys) == len(nested) else tuple(keys))
             are_lists = type(values[0]) is list
             sample = [item for value in values for item in _objects(value)]
-            yield Collection((*above, step, *([Step()] * are_lists)), spread(sample), tuple(keys))
+            yield Collection((*above, step, *([PathStep()] * are_lists)), spread(sample), tuple(keys))
         elif type(values[0]) is list:
-            yield Collection((*above, Step(keys[0]), Step()), _objects(values[0]))
+            yield Collection((*above, PathStep(keys[0]), PathStep()), _objects(values[0]))
         else:
-            yield from collections_in(values[0], (*above, Step(keys[0])))
+            yield from collections_in(values[0], (*above, PathStep(keys[0])))
 
 
 def _holds_objects(value: Any) -> bool:

@@ -18,7 +18,7 @@ from webmcp_stats.loading.files.grid import Grid
 from webmcp_stats.loading.files.protocol import Columns, Format, NotRuns, Run
 from webmcp_stats.loading.finding.discovery import Found, InMemory
 from webmcp_stats.loading.own_files.json_records import entries_of
-from webmcp_stats.loading.own_files.notation import Entry, RecordPath, Step, Walker
+from webmcp_stats.loading.own_files.notation import Entry, PathStep, RecordPath, Walker
 from webmcp_stats.loading.own_files.own_format import OwnRuns
 from webmcp_stats.loading.own_files.placing import rows_of_frame
 from webmcp_stats.loading.own_files.structure import (
@@ -33,7 +33,7 @@ from webmcp_stats.loading.own_files.structure import (
 )
 from webmcp_stats.parsing.record_fields import Record
 
-Steps = tuple[Step, ...]
+Steps = tuple[PathStep, ...]
 
 _BYTES_PARSED = 40 << 20  # beyond this, files of JSON Lines are sampled
 _TABLES_PARSED = _LOGS_READ = 200  # further files are counted by their header, or by the others' average
@@ -44,7 +44,7 @@ _BROKEN = (DataError, NotRuns, OSError, MemoryError)
 
 
 @dataclass(eq=False)
-class Kind:
+class RecordKind:
     """Records of one structure. The lists have an item for each record that was looked at, which may be a sample."""
 
     profile: Profile
@@ -103,9 +103,9 @@ class Census:
     def __init__(self, found: Sequence[Found], formats: Sequence[Format], naming: Naming) -> None:
         self._naming, self._formats = naming, [each for each in formats if type(each) is not OwnRuns]
         self._documents: list[_Document] = []
-        self._tables: list[Kind] = []
+        self._tables: list[RecordKind] = []
         self._logs: dict[Format, list[File]] = {}
-        self._by_header: dict[bytes, Kind] = {}
+        self._by_header: dict[bytes, RecordKind] = {}
         self.files: list[File] = []  # all that a load would try to read
         self.unreadable: list[tuple[str, str]] = []
         files = [item for item in found if isinstance(item, File)]
@@ -122,7 +122,7 @@ class Census:
                 self.unreadable.append((file.path, str(error)))
             file.close()
 
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[RecordKind]:
         places = self._places()
         nested = [kind for steps, documents in places.items() for kind in self._nested_kinds(steps, documents)]
         kinds = [*self._kinds_at((), self._documents), *nested]
@@ -155,7 +155,7 @@ class Census:
             if (kind := self._add_grid(file, grid)) and header:
                 self._by_header[header] = kind
 
-    def _add_grid(self, file: File, grid: Grid) -> Kind | None:
+    def _add_grid(self, file: File, grid: Grid) -> RecordKind | None:
         if not (size := len(grid.row_numbers)) or not grid.columns:
             return None
         if size > _ROWS_KEPT:  # blocks of neighbouring rows keep a counter's steps and a task's repeats together
@@ -169,14 +169,14 @@ class Census:
         profile = profile_of(tuple(cells), self._naming)
         alike = (x for x in self._tables if x.profile.is_like(profile) and x.profile.columns == profile.columns)
         if (kind := next(alike, None)) is None:
-            self._tables.append(kind := Kind(profile, is_table=True))
+            self._tables.append(kind := RecordKind(profile, is_table=True))
         kind.files[file] = kind.files.get(file, 0) + size
         kind.file_of_row += [file] * len(grid.row_numbers)
         kind.tables.append((grid.sheet, {n: x if isinstance(x, list) else x.to_pylist() for n, x in cells.items()}))
         kind.is_sampled |= size > _ROWS_KEPT
         return kind
 
-    def _log_kind(self, format: Format) -> Kind:
+    def _log_kind(self, format: Format) -> RecordKind:
         files, counts, fields = self._logs[format], {}, set[str]()
         for file in spread(files, _LOGS_READ):
             counts[file] = 0
@@ -189,7 +189,7 @@ class Census:
                         counts[file] += len(next(iter(item.values.values()), ()))
             file.close()
         usual = sum(counts.values()) / len(counts)
-        kind = Kind(
+        kind = RecordKind(
             profile_of(tuple(sorted(fields)), Naming()), format=format.name, is_sampled=len(files) > len(counts)
         )
         kind.files = {file: counts.get(file, usual) for file in files}
@@ -221,7 +221,7 @@ class Census:
             listed = [tuple(keys.get((steps[: index + 1], index), ())) for index in range(len(steps))]
             if not any(_stands_for(other, steps, keys) for other in keyed):
                 named = [
-                    Step(name=f"{KEY}{index}", keys=each if len(each) <= _MOST_KEYS_LISTED else ())
+                    PathStep(name=f"{KEY}{index}", keys=each if len(each) <= _MOST_KEYS_LISTED else ())
                     if step.name
                     else step
                     for index, (step, each) in enumerate(zip(steps, listed, strict=True))
@@ -239,7 +239,7 @@ class Census:
                     distinct = list({id(each): each for each in examples}.values())
                     yield from self._paths_in(distinct[: 10 - 2 * depth], steps, depth + 1)
 
-    def _nested_kinds(self, steps: Steps, documents: list[_Document]) -> list[Kind]:
+    def _nested_kinds(self, steps: Steps, documents: list[_Document]) -> list[RecordKind]:
         """Where many records each list others that are unlikely to be runs, only a sample of them is looked into."""
         total = sum(len(document.values) for document in documents)
         if total <= _RECORDS_OPENED:
@@ -261,7 +261,7 @@ class Census:
             kind.is_sampled = True
         return kinds
 
-    def _kinds_at(self, steps: Steps, documents: list[_Document]) -> list[Kind]:
+    def _kinds_at(self, steps: Steps, documents: list[_Document]) -> list[RecordKind]:
         paths, walker = [RecordPath(steps)], Walker({})
         by_shape: dict[tuple[bool, tuple[str, ...]], list[tuple[int, _Document, Entry]]] = {}
         count = 0
@@ -289,7 +289,7 @@ class Census:
         return [_kind_of(profile, steps, sorted(rows, key=lambda row: row[0])) for _, profile, rows in groups[:20]]
 
     @staticmethod
-    def _in_two_versions(kinds: list[Kind]) -> Iterator[Kind]:
+    def _in_two_versions(kinds: list[RecordKind]) -> Iterator[RecordKind]:
         """Where some records are runs themselves and others list their runs, yield both together as one more kind."""
         for steps in dict.fromkeys(kind.steps for kind in kinds):
             if len(steps) > 2 and (listing := steps[-2].path) in RUN_LISTS:
@@ -329,8 +329,8 @@ def _is_one_kind(main: Profile, profile: Profile) -> bool:
     ) - 1
 
 
-def _kind_of(profile: Profile, steps: Steps, rows: list[tuple[int, _Document, Entry]]) -> Kind:
-    kind = Kind(profile, steps, file_of_row=[row[1].file for row in rows], entries=[row[2] for row in rows])
+def _kind_of(profile: Profile, steps: Steps, rows: list[tuple[int, _Document, Entry]]) -> RecordKind:
+    kind = RecordKind(profile, steps, file_of_row=[row[1].file for row in rows], entries=[row[2] for row in rows])
     for _, document, _ in rows:
         kind.files[document.file] = kind.files.get(document.file, 0) + document.weight
         kind.is_sampled |= document.weight > 1

@@ -36,7 +36,7 @@ from webmcp_stats.loading.files.field_names import (
 from webmcp_stats.loading.files.file import File, Hints, file_kind
 from webmcp_stats.loading.files.places import GENERIC_NAMES
 from webmcp_stats.loading.files.protocol import NotRuns
-from webmcp_stats.loading.own_files.notation import RecordPath, Step
+from webmcp_stats.loading.own_files.notation import PathStep, RecordPath
 from webmcp_stats.loading.own_files.placing import path_to_runs
 from webmcp_stats.loading.own_files.reshaping import (
     LIKE_A_MODEL,
@@ -59,7 +59,7 @@ from webmcp_stats.loading.own_files.structure import (
     stated_count,
 )
 from webmcp_stats.loading.surveying.path_templates import Part, Template, matching, pattern_of, template_of
-from webmcp_stats.loading.surveying.record_kinds import Kind, plain_columns
+from webmcp_stats.loading.surveying.record_kinds import RecordKind, plain_columns
 from webmcp_stats.schema import TABLES
 from webmcp_stats.wording import counted, some_of
 
@@ -72,7 +72,9 @@ _ROLES = ("condition", "model", "task")
 class Suggestion:
     """The options that read one kind alone, and what a person should know before using them."""
 
-    def __init__(self, kind: Kind, all_kinds: Sequence[Kind], all_files: Sequence[File], hints: Hints) -> None:
+    def __init__(
+        self, kind: RecordKind, all_kinds: Sequence[RecordKind], all_files: Sequence[File], hints: Hints
+    ) -> None:
         self.kind, self._all_kinds, self._all_files, self._hints = kind, all_kinds, all_files, hints
         self.columns: dict[str, str | None] = {**hints.columns, **dict.fromkeys(hints.naming.unfilled)}
         self.options: dict[str, Any] = {}
@@ -620,7 +622,7 @@ class Suggestion:
         pattern = pattern_of(pieces, names, paths)
         return pattern if matching(pattern, every) == set(paths) else ""
 
-    def _rivals(self, paths: set[str]) -> list[Kind]:
+    def _rivals(self, paths: set[str]) -> list[RecordKind]:
         """The other kinds that the same `records` would find in these files."""
         kind = self.kind
         return [
@@ -640,7 +642,7 @@ class Suggestion:
             and bool(self._telling_field(rivals)[0])
         )
 
-    def _telling_field(self, rivals: list[Kind]) -> tuple[str, tuple[str, ...]]:
+    def _telling_field(self, rivals: list[RecordKind]) -> tuple[str, tuple[str, ...]]:
         """A field, or a field and its value, that all these records have and none of the others."""
         mine = [x.record for x in self.kind.entries] or [{n: x[0] for n, x in t.items()} for _, t in self.kind.tables]
         theirs = [x.record for kind in rivals for x in kind.entries]
@@ -664,7 +666,7 @@ class Suggestion:
         if self.files[0].kind == "workbook":
             sheets = list(dict.fromkeys(sheet for sheet, _ in kind.tables))
             if self._rivals(paths) or self._names.get("sheet", "condition") != "condition":
-                step = Step(name=self._names.get("sheet", "condition"), keys=tuple(sheets))
+                step = PathStep(name=self._names.get("sheet", "condition"), keys=tuple(sheets))
                 self.options["records"] = sheets[0] if len(sheets) == 1 else str(step)
             return
         if not self._filter[0] and (rivals := self._rivals(paths)):
@@ -675,7 +677,7 @@ class Suggestion:
         elif kind.entries:
             self._insist_on_top_level()
 
-    def _named(self, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    def _named(self, steps: tuple[PathStep, ...]) -> tuple[PathStep, ...]:
         named = []
         for step in steps:
             name = self._names.get(step.name, "") if step.name else ""
@@ -684,7 +686,7 @@ class Suggestion:
                 name = "condition" if self._is_open("condition") and len(values) < 2 else "group"
             named.append(step._replace(name=name))
         is_list = bool(named) and bool(self.files[0].unit) and not named[0].path
-        return (*([Step()] * is_list), *named)
+        return (*([PathStep()] * is_list), *named)
 
     def _insist_on_top_level(self) -> None:
         """Add an option if `load` would not take the top-level records for the runs by itself."""

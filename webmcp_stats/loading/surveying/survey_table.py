@@ -19,9 +19,9 @@ from webmcp_stats.loading.files.file import Hints
 from webmcp_stats.loading.files.protocol import Format
 from webmcp_stats.loading.finding.discovery import Found, is_address
 from webmcp_stats.loading.finding.patterns import split_pattern
-from webmcp_stats.loading.own_files.notation import RecordPath, Step
+from webmcp_stats.loading.own_files.notation import PathStep, RecordPath
 from webmcp_stats.loading.own_files.structure import RUN_LISTS, spread
-from webmcp_stats.loading.surveying.record_kinds import Census, Kind
+from webmcp_stats.loading.surveying.record_kinds import Census, RecordKind
 from webmcp_stats.loading.surveying.suggestions import Suggestion
 from webmcp_stats.wording import counted, shortened, some_of
 
@@ -132,7 +132,7 @@ def _plain(source: Any) -> Any:
     return None if None in items else items
 
 
-def _wraps_others(kind: Kind, kinds: list[Kind]) -> bool:
+def _wraps_others(kind: RecordKind, kinds: list[RecordKind]) -> bool:
     depth = len(kind.steps)
     inner = [other for other in kinds if len(other.steps) > depth and other.steps[:depth] == kind.steps]
     return bool(kind.entries) and any(not other.files.keys().isdisjoint(kind.files) for other in inner)
@@ -166,14 +166,14 @@ def _is_part_of(inner: Suggestion, outer: Suggestion) -> bool:
     return outer.is_run_like() or (inner.may_be_checks_of(outer) and inner.size <= _MOST_CHECKS * outer.size)
 
 
-def _place(kind: Kind) -> str:
+def _place(kind: RecordKind) -> str:
     if kind.format:
         return f"{kind.format} logs"
     if kind.is_table:
         sheets = list(dict.fromkeys(sheet for sheet, _ in kind.tables if sheet))
         return f"rows of {some_of(sheets, 3)}" if sheets else "rows"
     if kind.steps:
-        return f"at {RecordPath(tuple(Step() if step.name else step for step in kind.steps))}"
+        return f"at {RecordPath(tuple(PathStep() if step.name else step for step in kind.steps))}"
     return {"line": "lines", "record": "list items"}.get(next(iter(kind.files)).unit, "one per file")
 
 
