@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from formats.logs import lines, study_record
 
 import webmcp_stats as ws
+from webmcp_stats.api.examples import example_folder
 from webmcp_stats.cli import main
 from webmcp_stats.loading.surveying import record_kinds
 
@@ -76,3 +77,10 @@ def test_init_starts_from_the_survey(tmp_path):
 def test_init_takes_no_property_of_the_tasks_for_the_arms(tmp_path):
     CliRunner().invoke(main, ["init", str(tmp_path), "--data", str(LAYOUTS / "init-picks-task-attribute")])
     assert tomllib.loads((tmp_path / "study.toml").read_text())["tables"]["ranking"]["on"] == "model"
+
+
+def test_a_tools_logs_are_not_said_to_lack_arms_or_tasks():
+    found = ws.survey(example_folder("webmcp") / "raw")
+    assert "none found" not in repr(found)
+    runs = ws.load(found["source"][0], **json.loads(found["options"][0])).runs
+    assert (len(runs), runs["condition"].nunique(), runs["task"].nunique()) == (135, 3, 3)

@@ -89,13 +89,14 @@ def surveyed(
         row_source = paths or (f"{root}/{each.pattern}" if each.pattern else whole)
         options = each.options | dict(given or {})
         arms = [role for role in ("condition", "model") if each.labels.get(role, ("", 0))[1] > 1]
+        unlisted = "as in the logs, which need no options" if each.kind.format else ""
         rows.append(
             {
                 "n": each.size,
                 "n_files": len(each.files),
                 "place": _place(each.kind),
-                "arms": " by ".join(_labelled(each, role) for role in arms),
-                "tasks": _labelled(each, "task") if "task" in each.labels else "",
+                "arms": " by ".join(_labelled(each, role) for role in arms) or unlisted,
+                "tasks": _labelled(each, "task") if "task" in each.labels else unlisted,
                 "source": row_source,
                 "options": json.dumps(options, ensure_ascii=False),
                 "call": python_call(row_source, options),
