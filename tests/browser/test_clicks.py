@@ -241,6 +241,24 @@ def test_allow_writes_permits_writes_to_the_site_alone(chromium, tmp_path):
     assert "already passes tasks.writes.checks.idle," in outcome.warnings
 
 
+@pytest.mark.parametrize("allow_writes", [False, True])
+def test_a_worker_cannot_write_to_a_socket_as_it_starts(chromium, tmp_path, allow_writes):
+    with served({}) as site, served({}) as other:
+        sockets = [f"ws{each.url[4:]}/socket" for each in (site, other)]
+        script = (
+            f"for (const url of {sockets}) new WebSocket(url).onopen = function () {{ this.send(1); postMessage(1) }}"
+        )
+        start = f"""let opened = 0;
+            const addresses = ["/worker.js", URL.createObjectURL(new Blob([{json.dumps(script)}]))];
+            for (const address of [...addresses, ...addresses])
+              new Worker(address).onmessage = () => {{ if (++opened === 8) document.body.append("All open") }};"""
+        site.pages |= {"/": f"{button('Go', '')}<script>{start}</script>", "/worker.js": script}
+        conditions = {"clicking": {"url": site.url, "channel": "clicks"}}
+        outcome = run(tmp_path, by_name, conditions, {"waits": clicks("Go", "Go", "Go")}, allow_writes=allow_writes)
+    assert "All open" in "".join(results(outcome, "waits"))
+    assert (set(site.written), other.written) == ({"WebSocket /socket"} if allow_writes else set(), [])
+
+
 def test_a_server_can_be_added_to_a_site(chromium, tmp_path):
     with served({"/": button("Go", "this.innerText = 'Gone'")}) as site:
         command = [sys.executable, "-S", toy_server.__file__, "--key=battery-staple"]

@@ -1,11 +1,13 @@
 """Keep an agent on its site, and keep an agent that clicks from changing anything."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.async_api import Download, Request, Route, WebSocketRoute, Worker
+from playwright.async_api import CDPSession, Download, Request, Route, WebSocketRoute
 from playwright.async_api import Error as BrowserError
 
 from webmcp_stats.capturing.address import origin_of
@@ -13,8 +15,19 @@ from webmcp_stats.capturing.tab import Tab
 from webmcp_stats.experiment.blocked import Blocked, Reason
 
 _READING_METHODS = ("GET", "HEAD")
-# Playwright cannot intercept a shared worker's requests. Sites already cope with browsers that lack them.
-_WITHOUT_SHARED_WORKERS = "delete window.SharedWorker"
+# Playwright cannot intercept what these interfaces send. Sites already cope with browsers that lack them.
+_WITHOUT_UNGUARDED_INTERFACES = """
+for (const name of ["SharedWorker", "WebSocketStream", "WebTransport", "RTCPeerConnection", "webkitRTCPeerConnection"])
+  delete self[name];
+"""
+# Playwright cannot relay a worker's WebSockets either, so the worker drops their messages, and starts no other worker.
+_MUTE_SOCKETS = """(allowedOrigin) => {
+  const send = WebSocket.prototype.send;
+  WebSocket.prototype.send = function (message) {
+    if (new URL(this.url.replace("ws", "http")).origin === allowedOrigin) send.call(this, message);
+  };
+  delete self.Worker;
+}"""
 
 
 class RequestGuard:
@@ -53,9 +66,11 @@ class RequestGuard:
         session.on("Fetch.requestPaused", decide)
         await session.send("Fetch.enable", {"patterns": [{} if self._clicks else {"resourceType": "Document"}]})
         if self._clicks:
-            await page.context.add_init_script(_WITHOUT_SHARED_WORKERS)
+            await page.context.add_init_script(_WITHOUT_UNGUARDED_INTERFACES)
             await page.context.route_web_socket(lambda _: True, self._relay)
-            page.on("worker", self._mute_sockets)
+            session.on("Target.attachedToTarget", partial(self._guard_worker, session))
+            paused_workers = {"autoAttach": True, "waitForDebuggerOnStart": True, "filter": [{"type": "worker"}]}
+            await session.send("Target.setAutoAttach", paused_workers)
             page.on("download", self._note_download)
             session.on("Page.windowOpen", lambda event: self._note_pop_up(event["url"]))
             await session.send("Page.enable")
@@ -106,11 +121,17 @@ class RequestGuard:
         server, url = socket.connect_to_server(), socket.url.replace("ws", "http", 1)
         socket.on_message(lambda message: None if self._stops("WebSocket", url, "socket") else server.send(message))
 
-    async def _mute_sockets(self, worker: Worker) -> None:
-        """Playwright cannot relay a worker's WebSockets, so their messages are dropped as soon as the worker exists."""
+    async def _guard_worker(self, session: CDPSession, attached: dict[str, Any]) -> None:
+        """Mute a new worker's WebSockets while Chromium holds it paused, and only then let its script run."""
+        allowed_origin = json.dumps(self._home if self._allow_writes else None)
+        script = f"{_WITHOUT_UNGUARDED_INTERFACES}({_MUTE_SOCKETS})({allowed_origin})"
+        commands = [("Runtime.evaluate", {"expression": script}), ("Runtime.runIfWaitingForDebugger", {})]
         with suppress(BrowserError):
-            if not self._allow_writes:
-                await worker.evaluate("() => { WebSocket.prototype.send = () => {}; }")
+            for number, (method, parameters) in enumerate(commands, 1):
+                message = json.dumps({"id": number, "method": method, "params": parameters})
+                await session.send(
+                    "Target.sendMessageToTarget", {"sessionId": attached["sessionId"], "message": message}
+                )
 
     def _note_pop_up(self, url: str) -> None:
         if origin_of(url) == self._home:
