@@ -120,18 +120,19 @@ FIND, READ, BUY = ("find", '{"a":1,"b":2}', "x"), ("read", "{}", "y"), ("buy", "
     ("other", "summary"),
     [
         ([("find", '{"b": 2, "a": 1}', "x"), READ], "The log shows no difference in the runs' 2 tool calls."),
-        ([FIND, BUY], "The runs part at tool call 2: different tools."),
-        ([("find", '{"a":2}', "x"), READ], "The runs part at tool call 1: different arguments."),
-        ([FIND, ("read", "{}", "Y")], "The runs part at tool call 2: different responses."),
-        ([FIND], "The runs part at tool call 2: only the first run makes this call."),
-        ([FIND, FIND, READ], "The runs part at tool call 2: only the second run makes this call."),
-        ([], "The runs part at tool call 1: only the first run makes this call."),
+        ([FIND, BUY], "The runs diverge at tool call 2: different tools."),
+        ([("find", '{"a":2}', "x"), READ], "The runs diverge at tool call 1: different arguments."),
+        ([FIND, ("read", "{}", "Y")], "The runs diverge at tool call 2: different responses."),
+        ([FIND], "The runs diverge at tool call 2: only the first run makes this call."),
+        ([FIND, FIND, READ], "The runs diverge at tool call 2: only the second run makes this call."),
+        ([], "The runs diverge at tool call 1: only the first run makes this call."),
     ],
 )
 def test_where_two_runs_part(other, summary):
     shown = runs_of(a=[FIND, READ], b=other).trace("a", "b")
     assert str(shown).splitlines()[0] == summary
-    assert str(shown).count("The runs part here") == shown.to_html().count("The runs part here") == ("part" in summary)
+    marker = "The runs diverge here"
+    assert str(shown).count(marker) == shown.to_html().count(marker) == ("diverge" in summary)
 
 
 def test_runs_are_lined_up_again_after_a_detour():

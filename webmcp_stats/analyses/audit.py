@@ -213,7 +213,7 @@ ANALYSIS = Analysis(
         "n_truncated": Field("Cut", "Cut is the number of responses that the client shortened for being too large."),
         "ok": Field("OK", "A row is OK if every response was measured whole and was within its budget."),
         "worst": Field("Worst"),
-        "run_id": Field("Run with the worst"),
+        "run_id": Field("Run with the largest response"),
     },
     table=_table,
     caption=_caption,

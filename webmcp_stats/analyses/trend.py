@@ -274,7 +274,7 @@ def _note_fits(notes: Notes, cells: TrendCells, columns: ResultColumns, obstacle
     )
     if cells.measured.takes_logs:
         capped = runs.cells.tally(runs.is_limited & cells.kept)
-        notes.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')}, which hides some spending", capped)
+        notes.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')} early, lowering spending", capped)
     if runs.mixed and runs.cluster not in runs.mixed:
         _note_pooling(notes, cells, max(runs.mixed, key=lambda name: runs.mixed[name].max()), columns["tasks"])
 

@@ -236,7 +236,7 @@ class Dataset(Tables):
         --------
         >>> import webmcp_stats as ws
         >>> print(ws.example().trace("baseline/extract/claude-haiku-4-5/1", "baseline/extract/claude-haiku-4-5/2"))
-        The runs part at tool call ...
+        The runs diverge at tool call ...
         """
         return Trace(timelines(self, [str(each) for each in ((run_id,) if other is None else (run_id, other))]))
 

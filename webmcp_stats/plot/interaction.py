@@ -24,7 +24,11 @@ from webmcp_stats.results.rounding import label, level, p_value
 from webmcp_stats.results.shared_fields import constant
 
 _COLUMNS = ("statistic", "first", "second", "change_first", "change_second", "ratio", "difference", "p_adjusted")
-_AXIS_NAMES = {"geometric mean": "Ratio of the changes", "rate": "Difference, points", "mean": "Difference"}
+_AXIS_NAMES = {
+    "geometric mean": "Ratio of the two treatment/baseline ratios",
+    "rate": "Difference, points",
+    "mean": "Difference",
+}
 
 
 @plot_function

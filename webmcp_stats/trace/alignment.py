@@ -1,4 +1,4 @@
-"""Line up the steps of two runs by their tool calls, and find where the runs part."""
+"""Line up the steps of two runs by their tool calls, and find where the runs diverge."""
 
 import json
 from collections import deque
@@ -37,7 +37,7 @@ def align(left: Timeline, right: Timeline) -> tuple[list[Line], str]:
     else:
         lines[parting] = lines[parting]._replace(is_parting=True)
         place = f"tool call {parting + 1}" if parting < len(pairs) else "the end"
-        summary = f"The runs part at {place}: {lines[parting].difference}."
+        summary = f"The runs diverge at {place}: {lines[parting].difference}."
     lines = list(_with_messages(lines, deque(left.steps), deque(right.steps)))
     return lines, summary + _earlier_difference(lines)
 

@@ -35,7 +35,7 @@ def trace_text(runs: Sequence[Timeline], lines: Sequence[Line], summary: str, wi
             list(_step(step, run, column_width, full)) if step else []
             for step, run in zip(line.steps, runs, strict=True)
         ]
-        marker = [f" The runs part here: {line.difference} ".center(width, "=")] if line.is_parting else []
+        marker = [f" The runs diverge here: {line.difference} ".center(width, "=")] if line.is_parting else []
         blocks.append("\n".join([*marker, _side_by_side(columns, column_width, "!" if line.difference else "|")]))
     return "\n\n".join(blocks)
 

@@ -154,7 +154,7 @@ def _compare_groups(selected: Selected, settings: ResultColumns, confidence: flo
     raised = np.bincount(arms.labels.cell[scale.is_raised], minlength=arms.cells) * measured.takes_logs
     of_groups.add_each(raised > 0, lambda n: f"{counted(n, 'value')} of 0 raised for the geometric mean", raised)
     capped = runs.cells.tally(runs.is_limited & selected.kept) * measured.takes_logs
-    of_groups.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')}, which hides some spending", capped)
+    of_groups.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')} early, lowering spending", capped)
     notes = _notes_of_pairs(of_groups, groups, first, second)
     notes.add(left_out != "", left_out[left_out != ""].tolist())
     notes.add(~is_logged & measured.takes_logs, "means are compared, because of negative values or many zeros")
