@@ -128,15 +128,18 @@ def write_runs(folder: Path, count: int, responses: Responses) -> None:
 
 
 def with_pandas(folder: Path, output: Path) -> None:
-    """It builds a runs table and a calls table, but neither checks values nor hashes files."""
+    """It builds a runs table and a calls table, but neither checks values nor hashes files.
+
+    Both peers compress with zstd, as a store does.
+    """
     runs, calls = [], []
     for path in sorted(folder.rglob("*.json")):
         record = json.loads(path.read_bytes()) | {"source": str(path), "condition": path.parts[-3]}
         calls += [call | {"source": record["source"]} for call in record.pop("toolCalls", ())]
         runs.append(record)
-    pd.json_normalize(runs).to_parquet(output / "runs.parquet")
+    pd.json_normalize(runs).to_parquet(output / "runs.parquet", compression="zstd")
     if calls:
-        pd.json_normalize(calls).to_parquet(output / "calls.parquet")
+        pd.json_normalize(calls).to_parquet(output / "calls.parquet", compression="zstd")
 
 
 def with_duckdb(folder: Path, output: Path) -> None:
@@ -144,7 +147,7 @@ def with_duckdb(folder: Path, output: Path) -> None:
     with duckdb.connect() as database:
         database.execute("set enable_progress_bar = false")
         files = f"read_json('{folder}/*/runs/*.json', filename=true, maximum_object_size=1000000)"
-        database.execute(f"copy (from {files}) to '{output}/runs.parquet'")
+        database.execute(f"copy (from {files}) to '{output}/runs.parquet' (compression zstd)")
 
 
 def _load_and_save(scratch: Path, responses: Responses) -> Iterator[Row]:
