@@ -1,4 +1,5 @@
 import gzip
+import os
 import unicodedata
 
 import numpy as np
@@ -336,3 +337,15 @@ def test_a_heading_between_rows_is_refused(write):
 def test_objects_in_a_frames_cells_become_json():
     frame = pd.DataFrame({"tokens": [1, 2], "extra": [{"a": np.float64(1.5), "b": np.arange(2)}, ["x", 1]]})
     assert values(ws.load(frame).runs, "extra") == ['{"a":1.5,"b":[0,1]}', '["x",1]']
+
+
+def test_a_file_that_arrives_in_short_reads_is_read_whole(write, monkeypatch):
+    path, read = write("runs.csv", CLEAN), os.read
+    monkeypatch.setattr(os, "read", lambda descriptor, size: read(descriptor, min(size, 7)))
+    assert values(ws.load(path).runs, "tokens") == [11755, None]
+
+
+@pytest.mark.parametrize("spellings", [("alpha", "Alpha"), ("quiz", "quiZ"), ("été", "Été"), ("strasse", "straße")])
+def test_labels_that_differ_only_in_case_are_noticed(spellings):
+    with pytest.warns(ws.ResultWarning, match="differ only in case"):
+        ws.load(pd.DataFrame({"condition": "old", "task": spellings, "tokens": [5, 7]}))

@@ -48,11 +48,12 @@ class Promptfoo(Format):
     name = "promptfoo"
 
     def recognises(self, file: File) -> bool:
-        summary = _summary(file.first)
+        first = file.first
+        summary = _summary(first)
         stats, rows = summary.get("stats"), summary.get("results")
         has_rows = isinstance(rows, list) and bool(rows) and isinstance(rows[0], dict) and _is_row(rows[0])
         has_stats = isinstance(stats, dict) and {"successes", "tokenUsage"} <= stats.keys()
-        return _is_row(file.first) or has_rows or has_stats
+        return _is_row(first) or has_rows or has_stats
 
     def read(self, file: File) -> Iterator[Run]:
         rows: list[Record] = []

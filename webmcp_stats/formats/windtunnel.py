@@ -38,8 +38,9 @@ class WindTunnel(Format):
     field_names = _FIELDS
 
     def recognises(self, file: File) -> bool:
-        rows = file.first.get("rows")
-        return _is_row(rows[0] if isinstance(rows, list) and rows else file.first)
+        first = file.first
+        rows = first.get("rows")
+        return _is_row(rows[0] if isinstance(rows, list) and rows else first)
 
     def read(self, file: File) -> Iterator[Run]:
         attempts: Counter[str] = Counter()

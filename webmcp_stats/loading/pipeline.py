@@ -24,7 +24,7 @@ from webmcp_stats.loading.assembling.batch import ROW_TABLES
 from webmcp_stats.loading.assembling.duplicates import Duplicates
 from webmcp_stats.loading.assembling.load_checks import InferredCondition, check_one_kind, check_runs
 from webmcp_stats.loading.assembling.previous import PreviousIngest, stamps_table
-from webmcp_stats.loading.assembling.schedule import batches
+from webmcp_stats.loading.assembling.schedule import batches, collector_paused
 from webmcp_stats.loading.files.field_names import Naming
 from webmcp_stats.loading.files.file import File, Hints
 from webmcp_stats.loading.files.protocol import Format
@@ -61,7 +61,8 @@ def _fingerprint(format: Format) -> str:
 
 def load_tables(source: Sources, options: LoadOptions) -> Tables:
     with ExitStack() as stack:
-        found = discover(source, options.hints, lambda: Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        with collector_paused():
+            found = discover(source, options.hints, lambda: Path(stack.enter_context(tempfile.TemporaryDirectory())))
         only = (
             found[0] if len(found) == 1 and options.hints.naming == Naming() and options.duplicates != "drop" else None
         )
@@ -79,7 +80,8 @@ def ingest_tables(
 ) -> Store:
     """Write the tables to a store, and reuse the rows of files that have not changed since it was last written."""
     with writing(destination) as writer:
-        found = discover(source, options.hints, lambda: writer.scratch, writer.destination)
+        with collector_paused():
+            found = discover(source, options.hints, lambda: writer.scratch, writer.destination)
         previous = PreviousIngest.at(writer.destination, found, options.cache_key())
         if previous and previous.is_current:
             sources = Store(writer.destination).read("sources")

@@ -17,7 +17,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _LONG_FILE_BYTES = 8 << 20
 # An escaped backslash, a whole surrogate pair, or (captured) half of one.
 _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
-_TWO_LINES = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*(?:\xef\xbb\xbf)?\{")
+_TWO_LINES = re.compile(rb"\s*(\{[^\n]*+)\n\s*(?:\xef\xbb\xbf)?\{")
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _OPENING = re.compile(r"[\s\ufeff]*(?=\{)")
 
@@ -76,7 +76,8 @@ def _check_containers(text: bytes) -> None:
 
 def is_json_lines(content: bytes) -> bool:
     """Whether one line ends an object and the next begins another, which no single document does."""
-    return _TWO_LINES.match(content) is not None
+    match = _TWO_LINES.match(content)
+    return match is not None and match[1].rstrip(b" \t\r").endswith(b"}")
 
 
 def numbered_lines(content: bytes) -> Iterator[tuple[int, bytes]]:

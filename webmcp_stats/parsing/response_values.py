@@ -29,7 +29,7 @@ def content(response: Any) -> Any:
 
 def reports_error(response: Any) -> bool:
     """Whether a response, or what its envelope holds, is an object with an `error` or a true `isError`."""
-    if isinstance(response, str) and 'rror"' not in response and 'rror\\"' not in response:
+    if isinstance(response, str) and 'rror"' not in response and ("\\" not in response or 'rror\\"' not in response):
         return False  # neither key is in the text, so there is no need to parse it
     value = parsed(response)
     return _has_error_field(value) or _has_error_field(content(value))

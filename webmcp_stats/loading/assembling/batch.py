@@ -89,6 +89,7 @@ class UntypedRows:
 
 ROW_TABLES = tuple(table for table in TABLES if table != "sources")
 _RUNS_AT_ONCE, _RUNS_RECONCILED = 2_500, 1 << 15
+_SMALL_CHUNK = 500  # rows
 _Ints = NDArray[np.intp]
 
 
@@ -254,7 +255,9 @@ def _joined(table: str, pieces: list[pa.Table]) -> pa.Table:
     if not pieces:
         return _empty(table)
     schema = common_schema(piece.schema for piece in pieces)
-    return pa.concat_tables(widened(piece, schema) for piece in pieces)
+    rows = pa.concat_tables(widened(piece, schema) for piece in pieces)
+    # Every later step pays for each chunk, so the rows of many small tables are copied into one.
+    return rows.combine_chunks() if len(pieces) > 1 + len(rows) // _SMALL_CHUNK else rows
 
 
 @cache

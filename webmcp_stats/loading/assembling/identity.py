@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from webmcp_stats.dataset import text_bytes
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, RunIdentities
 from webmcp_stats.loading.assembling.origins import FILE
@@ -65,7 +66,7 @@ def renumbered(keys: RunIdentities, is_kept: NDArray[np.bool_], sources: list[So
 
 def note_near_labels(keys: pa.Table, sources: list[Source]) -> None:
     """Warn of labels that differ only in their case. They stay apart, but are probably a typing mistake."""
-    for name in CELL:
+    for name in (name for name in CELL if text_bytes.may_have_capitals(keys[name])):
         spellings: dict[str, str] = {}
         for label in pc.unique(keys[name]).drop_null().to_pylist():
             other = spellings.setdefault(label.casefold(), label)

@@ -4,7 +4,7 @@ import gc
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import groupby
 
 from webmcp_stats.loading.assembling.batch import Batch
@@ -47,23 +47,28 @@ def batches(
             future.cancel()
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Listing and parsing files make so many objects that the cycle collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _read_all(job: list[Found], formats: Sequence[Format], keeps_stamps: bool) -> list[Batch]:
     return list(_read(job, formats, keeps_stamps))
 
 
 def _read(found: Iterable[Found], formats: Sequence[Format], keeps_stamps: bool) -> Iterator[Batch]:
-    """Read batches, and let the cycle collector run only between them.
-
-    Parsing makes so many objects that the collector would go through the whole process again and again.
-    """
-    remaining, is_enabled = read_batches(found, formats, keeps_stamps), gc.isenabled()
+    """Read batches, and let the cycle collector run only between them."""
+    remaining = read_batches(found, formats, keeps_stamps)
     while True:
-        gc.disable()
-        try:
+        with collector_paused():
             batch = next(remaining, None)
-        finally:
-            if is_enabled:
-                gc.enable()
         if batch is None:
             return
         yield batch

@@ -49,7 +49,9 @@ def _of_texts(texts: pa.Array) -> _Hashes:
     content, bounds = next(text_bytes.pieces(texts.fill_null("") if texts.null_count else texts))
     starts, lengths = bounds[:-1], np.diff(bounds)
     width, shortest = min(int(lengths.max()) // 8 * 8 + 8, _MOST_BYTES), lengths.min()
-    windows = np.ndarray(len(content) + 1, f"V{width}", content + bytes(width), strides=1)  # one from each position
+    windows = np.ndarray(
+        len(content) + 1, f"V{width}", b"".join((content.data, bytes(width))), strides=1
+    )  # one from each position
     words, hashes = windows[starts].view("<u8").reshape(len(texts), -1), np.zeros(len(texts), np.uint64)
     # The last word comes first, so that a hash does not depend on the length of the longest text beside it.
     for offset in reversed(range(0, width, 8)):

@@ -40,6 +40,7 @@ TABLE_KINDS = ("delimited", "workbook", "parquet")
 _PROSE = frozenset({"md", "html", "htm", "rst", "py", "ipynb", "js", "ts", "yaml", "yml", "toml", "tex", "sh", "svg"})
 _STARTS_AS_JSON = re.compile(rb'[\xef\xbb\xbf\xff\xfe\0\s\[]*\{[\0\s]*"')
 _SAMPLED_BLOCK = 1_000
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def _stem_and_suffix(name: str) -> tuple[str, str]:
@@ -147,9 +148,7 @@ class File:
     def content(self) -> bytes:
         """The file's bytes, unpacked if it is gzipped."""
         if self._content is None:
-            with open(self.location, "rb", buffering=0) as stream:
-                limits.check_file_size(os.fstat(stream.fileno()).st_size)
-                content = stream.read()
+            content = _read_bytes(self.location)
             self.sha256 = hashlib.sha256(content).hexdigest()
             self._content = _gunzipped(content) if content.startswith(b"\x1f\x8b") else content
         return self._content
@@ -344,6 +343,19 @@ class File:
         size = len(self._content) if self._content else self.size() if self.sha256 else 0
         self._content = self._parsed = self._first = None
         return size
+
+
+def _read_bytes(location: str) -> bytes:
+    """Read a file that is within the size limit. For a small file, `open` takes nearly twice as long as these calls."""
+    descriptor = os.open(location, _READ_ONLY)
+    try:
+        limits.check_file_size(size := os.fstat(descriptor).st_size)
+        content = os.read(descriptor, size + 1)
+        while len(content) != size and (more := os.read(descriptor, max(size, 1 << 16))):  # a short read, or it grew
+            content += more
+        return content
+    finally:
+        os.close(descriptor)
 
 
 def _gunzipped(content: bytes) -> bytes:
