@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import coverage_measures as measures
-from benchmarks.simulation import LevelTable
+from benchmarks.simulation import STUDIES, LevelTable
 from benchmarks.simulation.these_tasks import costly_path, lognormal, rates, scaled_noise, windtunnel
 
 TASKS = 10
@@ -37,15 +37,16 @@ def tables():
     def measure(generator, studies, case, planned, scope):
         return any_rejection(generator, studies, case or cases["Lognormal"], planned, scope, case is not None)
 
-    # This design is just over the limit with 10 looks, and starting to look at the fifth repeat does not help.
-    known_miss = ("similar-tasks", "A tenth cost tenfold, the mean")
+    # The mean of a rare costly path over similar tasks is so close to the limit that it needs more studies.
+    studies = {"similar-tasks": 5 * STUDIES, "these-tasks": STUDIES}
     return [
         LevelTable(
             f"False positives over all looks at {scope.replace('-', ' ')}, by planned repeats",
             partial(measure, scope=scope),
             cases,
             (5, 10),
-            held_from={name: 0 for name, case in cases.items() if case and (scope, name) != known_miss},
+            held_from={name: 0 for name, case in cases.items() if case},
+            studies=studies[scope],
         )
-        for scope in ("similar-tasks", "these-tasks")
+        for scope in studies
     ]

@@ -44,6 +44,14 @@ def costly_path(generator, shape):
     return generator.lognormal(0, 0.1, shape) * np.where(generator.random(shape) < 0.1, 10, 1)
 
 
+def one_varying_task(generator, studies, tasks, differs):
+    """Equally costly tasks, of which one has a log SD of 0.5 and the others almost none."""
+    levels = np.ones((2, studies, tasks)) * np.array([1, 1.25 if differs else 1]).reshape(2, 1, 1)
+    spread = np.where(np.arange(tasks) == 0, 0.5, 0.01)
+    values = levels[..., None] * generator.lognormal(0, spread[:, None], (2, studies, tasks, 3))
+    return Suites(values, levels * np.exp(spread**2 / 2), np.log(levels))
+
+
 def windtunnel(metric, baseline, treatment, repeats):
     """A suite is some of WindTunnel's tasks, and a run is one of that task's real runs."""
     real = example_runs("windtunnel", metric, baseline, treatment)
@@ -80,6 +88,9 @@ def numeric_designs():
         "WindTunnel's cost, 3 against 3": windtunnel("cost_usd", "cu-openai", "wm-claude", (3, 3)),
         "WindTunnel's tokens, 3 against 3": windtunnel("tokens", "cu-claude", "wm-claude", (3, 3)),
         "WindTunnel's tokens, 3 against 5": windtunnel("tokens", "cu-claude", "wm-claude", (3, 5)),
+        "WindTunnel's tokens of two models, 3 against 3": windtunnel("tokens", "wm-claude", "wm-gpt", (3, 3)),
+        "WindTunnel's time, 3 against 3": windtunnel("duration_s", "cu-claude", "wm-claude", (3, 3)),
+        "Only one task varies, 3 against 3": one_varying_task,
     }
 
 
@@ -126,8 +137,6 @@ def power_of_a_plan(generator, studies, noise, tasks):
 def tables():
     numeric, of_rates, tasks = numeric_designs(), rate_designs(), (3, 10, 30)
     lost = {"Lognormal, 3 against 3, 3% of one arm lost": scaled_noise(lognormal, (3, 3), lost=0.03)}
-    # Three of WindTunnel's tasks often have only one that varies, and its repeats can all miss its costly run.
-    held_from = {name: 10 if name.startswith("WindTunnel") else 0 for name in numeric}
     scopes = {"These tasks": SCOPE, "Similar tasks": "similar-tasks"}
     five_repeats = scaled_noise(lambda generator, shape: generator.lognormal(0, 0.2, shape), (5, 5))
     return [
@@ -139,18 +148,13 @@ def tables():
             "These tasks: false positives of rates, by tasks", partial(rejections, metric="passed"), of_rates, tasks
         ),
         CoverageTable(
-            "These tasks: coverage of the change, by tasks",
-            partial(coverage, name="change"),
-            numeric,
-            tasks,
-            held_from=held_from,
+            "These tasks: coverage of the change, by tasks", partial(coverage, name="change"), numeric, tasks
         ),
         CoverageTable(
             "These tasks: coverage of the mean's change, by tasks",
             partial(coverage, name="mean_change"),
             numeric,
             tasks,
-            held_from=held_from,
         ),
         CoverageTable(
             "These tasks: coverage of a difference of rates, by tasks",

@@ -48,16 +48,71 @@ def test_the_change_in_the_mean_takes_the_weaker_of_two_scales():
     cells = runs.groupby(["condition", "task"])["tokens"].agg(["mean", "var"])
     typical = (cells["var"] / cells["mean"] ** 2).groupby("condition").transform("mean") * cells["mean"] ** 2
     linear = np.maximum(cells["var"], (3 * cells["var"] + typical) / 4) / 4 / 4**2
-    relative = linear.div(means**2, level="condition")
-    of_difference, of_log_ratio = (
-        stats.t(parts.sum() ** 2 / (parts**2 / 3).sum(), estimate, np.sqrt(parts.sum()))
-        for parts, estimate in ((linear, means["new"] - means["old"]), (relative, np.log(means["new"] / means["old"])))
-    )
+    below = runs.groupby(["condition", "task"])["tokens"].agg(lambda x: (np.minimum(x - x.median(), 0) ** 2).mean())
+
+    def distribution(estimate, level):
+        parts, lower = (each.div(level**2, level="condition") for each in (linear, below))
+        freedom = max(parts.sum() ** 2 / (parts**2 / 3).sum(), lower.sum() ** 2 / (lower**2 / 5).sum() - 2)
+        return stats.t(freedom, estimate, np.sqrt(parts.sum()))
+
+    of_difference = distribution(means["new"] - means["old"], means**0)
+    of_log_ratio = distribution(np.log(means["new"] / means["old"]), means)
     row = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean").iloc[0]
     assert row["p"] == pytest.approx(2 * max(of_difference.sf(0), of_log_ratio.sf(0)))
     assert row["change_high"] >= np.expm1(of_log_ratio.ppf(0.975)) - 1e-12
     at_p = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean", confidence=1 - row["p"]).iloc[0]
     assert at_p["change_high"] == pytest.approx(0, abs=1e-9)
+
+
+def test_one_costly_run_gives_the_mean_the_upper_limit_of_a_poisson_count():
+    """Of 400 runs, one costs 20 runs more than the others. A score interval puts such a count at up to 5.67."""
+    runs = experiment(tasks=20, repeats=(20, 20)).assign(tokens=100.0)
+    runs.loc[runs.index[-1], "tokens"] += 2000
+    row = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean").iloc[0]
+    z = stats.norm.ppf(0.975)
+    most_runs = 1 + z**2 / 2 + z * np.sqrt(1 + z**2 / 4)
+    assert row["change_high"] == pytest.approx(most_runs * 20 / 400, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_p_and_the_interval_of_the_mean_agree_when_the_cheaper_arm_has_costly_runs(seed):
+    runs = experiment(tasks=10, repeats=(5, 5), seed=seed)
+    runs.loc[runs["condition"] == "new", "tokens"] *= np.where(np.arange(50) % 20 == 3, 4, 0.8)
+    p = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean")["p"].item()
+    at_p = ws.compare(runs, "old", "new", scope=SCOPE, statistic="mean", confidence=1 - p).iloc[0]
+    assert at_p["change_high"] == pytest.approx(0, abs=1e-8)
+
+
+def quiet_experiment(factor):
+    """Three equally costly tasks whose three repeats differ by a token or two."""
+    runs = experiment(tasks=3, repeats=(3, 3))
+    return runs.assign(tokens=(10_000 + runs["repeat"]) * np.where(runs["condition"] == "new", factor, 1))
+
+
+@pytest.mark.parametrize("statistic", ["typical", "mean"])
+def test_repeats_that_hardly_vary_allow_for_one_unseen_costly_run(statistic):
+    factor = np.exp(stats.norm.ppf(0.975) * np.log(1.5) / 9)
+    runs = quiet_experiment(0.5)
+    row = ws.compare(runs, "old", "new", scope=SCOPE, statistic=statistic).iloc[0]
+    assert [row["change_low"], row["change_high"]] == pytest.approx([0.5 / factor - 1, 0.5 * factor - 1])
+    assert row["difference_high"] == pytest.approx(10_001 * row["change_high"])
+    old = ws.rank(runs, "tokens", scope=SCOPE).set_index("condition").loc["old"]
+    assert [old["estimate_low"], old["estimate_high"]] == pytest.approx([10_001 / factor, 10_001 * factor])
+
+
+def test_that_allowance_does_not_hide_a_small_but_consistent_saving():
+    runs = quiet_experiment(0.98)
+    row = ws.compare(runs, "old", "new", scope=SCOPE).iloc[0]
+    assert row["p"] < 1e-6
+    assert row["change_low"] < -0.1 < row["change_high"] < 0
+    assert "the interval ends at 0" in row["notes"]
+    assert ws.decide(runs, "old", "new", improve="tokens", scope=SCOPE)["decision"].item() == "adopt"
+
+
+def test_nine_quiet_runs_cannot_show_that_spending_rose_by_less_than_5_percent():
+    result = ws.decide(quiet_experiment(1.0), "old", "new", protect={"tokens": 0.05}, scope=SCOPE).iloc[0]
+    assert result["decision"] == "undecided"
+    assert result["more_repeats"] == 3  # the interval reaches 4.5% at 18 runs, and 5.4% at 15
 
 
 def test_a_rate_has_the_adjusted_wald_interval():

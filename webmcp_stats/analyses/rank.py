@@ -27,7 +27,7 @@ from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.stats.arms import RunLabels, TaskValues
 from webmcp_stats.stats.bootstrap import Resampling
 from webmcp_stats.stats.contrast import Scope, Statistic
-from webmcp_stats.stats.fixed_tasks import Strata
+from webmcp_stats.stats.fixed_tasks import MetricKind, Strata
 from webmcp_stats.stats.intervals import Interval, median_interval, t_cox_interval, t_interval
 from webmcp_stats.stats.mann_whitney import mann_whitney
 from webmcp_stats.stats.noise import Noise
@@ -113,12 +113,12 @@ class Standings:
         level = np.full(len(self.cell), confidence)
         if self.is_binary:
             rates = TaskRates(tasks.means(), tasks.trials, units)
-            return rates.rate, self._in_scope(rates.interval(confidence)), level
+            return rates.rate, self._in_scope(rates.interval(confidence), "rate"), level
         runs, values = Tasks.one_each(self._runs), tasks.over_strata(tasks.stratum_means(self._scaled_runs))
         of_mean = t_cox_interval if self.takes_logs else t_interval
-        interval = self._in_scope(of_mean(values, units, confidence), is_relative=self.takes_logs)
+        interval = self._in_scope(of_mean(values, units, confidence), "spending" if self.takes_logs else "other")
         interval = interval.replaced(~self.is_pooled, of_mean(runs.runs.values, runs.independent, confidence))
-        estimate, of_logs = units.mean(values), self._in_scope(t_interval(values, units, confidence))
+        estimate, of_logs = units.mean(values), self._in_scope(t_interval(values, units, confidence), "log spending")
         of_medians, median_level = median_interval(self._runs, runs, confidence)
         is_logged, is_median = self._is_logged, self.estimated == "median"
         with np.errstate(over="ignore"):
@@ -126,12 +126,12 @@ class Standings:
             estimate = np.select([is_logged, is_median], [np.exp(estimate), self._runs.median()], estimate)
         return estimate, interval.replaced(is_median, of_medians), np.where(is_median, median_level, level)
 
-    def _in_scope(self, over_tasks: Interval, is_relative: bool = False) -> Interval:
+    def _in_scope(self, over_tasks: Interval, kind: MetricKind) -> Interval:
         """If the tasks are fixed, replace an interval over tasks by the one that comes from their repeats."""
         if self.scope == "similar-tasks":
             return over_tasks
         strata = Strata.of(self.tasks, self._scaled_runs)
-        return over_tasks.replaced(self.is_pooled, strata.interval(self.how.confidence, self.is_binary, is_relative))
+        return over_tasks.replaced(self.is_pooled, strata.interval(self.how.confidence, kind))
 
     def test_pairs(self, entries: Ints) -> PairTests:
         """Test every pair of these entries, which are all those of one cell that have runs."""

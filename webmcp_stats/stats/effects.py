@@ -36,6 +36,19 @@ class Effect(NamedTuple):
             self.tails.replaced(where, other.tails),
         )
 
+    def with_ratios(self, low: Floats, high: Floats) -> "Effect":
+        """A copy whose intervals are those of this range for the treatment's ratio to the baseline."""
+        difference = Interval((low - 1) * self.baseline, (high - 1) * self.baseline)
+        return self._replace(difference=difference, change=Interval(low - 1, high - 1))
+
+    def most_cautious(self, other: "Effect") -> "Effect":
+        """Combine two methods for the same estimates, by taking the union of their intervals and the larger p."""
+        return self._replace(
+            difference=self.difference.including(other.difference),
+            change=self.change.including(other.change),
+            tails=self.tails.replaced(other.tails.p("two-sided") > self.tails.p("two-sided"), other.tails),
+        )
+
     def cut_at_zero(self, confidence: float) -> "Effect":
         """Where the test is significant at this level but an interval includes 0, end the interval just short of 0."""
         is_significant = self.tails.p("two-sided") <= (1 - confidence) * (1 + ROUNDING)
@@ -43,6 +56,11 @@ class Effect(NamedTuple):
         most = np.where(is_significant & (self.treatment < self.baseline), -_JUST_PAST_ZERO, np.inf)
         difference, change = (Interval(*np.clip(each, least, most)) for each in (self.difference, self.change))
         return self._replace(difference=difference, change=change)
+
+    @property
+    def is_cut_at_zero(self) -> Bools:
+        is_cut: Bools = (self.change.low == _JUST_PAST_ZERO) | (self.change.high == -_JUST_PAST_ZERO)
+        return is_cut
 
 
 class Estimates(NamedTuple):

@@ -6,30 +6,36 @@ does not include how much the tasks differ from each other.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from webmcp_stats.stats.arms import TaskValues
 from webmcp_stats.stats.bootstrap import Resampling
-from webmcp_stats.stats.effects import ROUNDING, Effect, Estimates, without_rounding
+from webmcp_stats.stats.effects import ROUNDING, Effect, Estimates, student_tails, without_rounding
 from webmcp_stats.stats.intervals import Interval
 from webmcp_stats.stats.paired import Paired
 from webmcp_stats.stats.ranks import Tails
 from webmcp_stats.stats.samples import Bools, Floats, Ints, Samples, divide, segment_sums
 from webmcp_stats.stats.units import critical_t
 
+MetricKind = Literal["rate", "spending", "log spending", "other"]
+
 FEWEST_REPEATS = 3
 # A few runs lost to errors must not prevent the test, so this share of the tasks may have fewer repeats.
 MOST_SHORT_SHARE = 0.2
 _LARGEST_VARIANCE_OF_A_PASS = 0.25
+# Agents often repeat one path almost exactly and only sometimes take a longer one, which a few repeats can all miss.
+# An interval for spending is therefore at least as wide as if one run had cost this many times the usual amount.
+_COST_OF_AN_UNSEEN_RUN = 1.5
 
 
 class Strata(NamedTuple):
     """One arm's strata, which are its tasks with each model. `sizes` gives their number in each cell.
 
     `variances` are those of a single run, and NaN for a stratum of one run. `shares` are the strata's weights in the
-    cell's estimate, which sum to 1.
+    cell's estimate, which sum to 1. `semivariances` measure only the spread below each median, which a rare costly
+    run does not affect. They are needed only to compare mean spending.
     """
 
     means: Floats
@@ -37,6 +43,7 @@ class Strata(NamedTuple):
     repeats: Floats
     shares: Floats
     sizes: Ints
+    semivariances: Floats | float = np.nan
 
     @classmethod
     def of(cls, tasks: TaskValues, runs: Samples) -> "Strata":
@@ -45,7 +52,9 @@ class Strata(NamedTuple):
         weights = np.ones(len(runs.values)) if tasks.run_weights is None else tasks.run_weights
         squares = runs.total(weights * (runs.values - np.repeat(means, runs.sizes)) ** 2) / runs.total(weights)
         sizes = np.bincount(tasks.stratum_labels.cell, minlength=len(tasks.units.counts))
-        return cls(means, divide(squares * repeats, repeats - 1), repeats, tasks.shares_of_cell, sizes)
+        below = np.minimum(runs.values - np.repeat(runs.median(), runs.sizes), 0)
+        semivariances = runs.total(below**2) / runs.sizes
+        return cls(means, divide(squares * repeats, repeats - 1), repeats, tasks.shares_of_cell, sizes, semivariances)
 
     def total(self, values: Floats | Bools) -> Floats:
         return segment_sums(values, self.sizes)
@@ -78,10 +87,22 @@ class Strata(NamedTuple):
         blended = self.variances + is_relative * (borrowed - self.variances) / self.repeats
         return self._replace(variances=np.fmax(self.variances, np.where(is_short, borrowed, blended)))
 
+    def least_log_reach(self, confidence: float, are_logs: bool) -> Floats:
+        """The half-width, on the log scale, that one unseen costly run would give the interval of a cell's estimate.
+
+        `are_logs` says that the strata hold logarithms, so that runs of cheap and costly tasks count equally.
+        """
+        size = 1 if are_logs else divide(self.means, np.repeat(self.mean, self.sizes))
+        share_of_a_run = np.sqrt(divide(self.total((self.shares * size / self.repeats) ** 2), self.sizes))
+        reach: Floats = _critical_z(self.sizes, confidence) * np.log(_COST_OF_AN_UNSEEN_RUN) * share_of_a_run
+        return reach
+
     def relative_to(self, level: Floats) -> "Strata":
         """The strata after dividing their runs by each cell's `level`."""
         level = np.repeat(level, self.sizes)
-        return self._replace(means=self.means / level, variances=self.variances / level**2)
+        return self._replace(
+            means=self.means / level, variances=self.variances / level**2, semivariances=self.semivariances / level**2
+        )
 
     def with_added_outcomes(self, added: float) -> "Strata":
         """Add this many passes and as many failures to each cell of rates (Price and Bonett 2004).
@@ -104,18 +125,25 @@ class Strata(NamedTuple):
     def _contributions(self) -> Floats:
         return self.shares**2 * self.variances / self.repeats
 
-    def interval(self, confidence: float, is_rate: bool, is_relative: bool) -> Interval:
-        """The interval for each cell's mean. With `is_relative`, it is symmetric on the log scale."""
-        if is_rate:
+    def interval(self, confidence: float, kind: MetricKind) -> Interval:
+        """The interval for each cell's mean. For spending, it is symmetric on the log scale."""
+        if kind == "rate":
             adjusted = self.with_added_outcomes(2)
-            reach = critical_t(np.full(len(self.sizes), np.inf), confidence) * np.sqrt(adjusted.variance)
+            reach = _critical_z(self.sizes, confidence) * np.sqrt(adjusted.variance)
             return Interval(np.clip(adjusted.mean - reach, 0, self.mean), np.clip(adjusted.mean + reach, self.mean, 1))
-        strata, mean = self.completed(is_relative), self.mean
+        strata, mean = self.completed(is_relative=kind == "spending"), self.mean
         reach = critical_t(satterthwaite(strata), confidence) * np.sqrt(strata.variance)
-        has_log = is_relative & (self.total(self.means < 0) == 0) & (mean > 0)
+        least = np.where(reach > ROUNDING * np.abs(mean), self.least_log_reach(confidence, kind == "log spending"), 0)
+        if kind == "log spending":
+            reach = np.maximum(reach, least)
+        has_log = (kind == "spending") & (self.total(self.means < 0) == 0) & (mean > 0)
         with np.errstate(over="ignore"):
-            factor = np.exp(divide(reach, np.abs(mean)))
+            factor = np.exp(np.maximum(divide(reach, np.abs(mean)), least))
         return Interval(mean - reach, mean + reach).replaced(has_log, (mean / factor, mean * factor))
+
+
+def _critical_z(cells: Ints, confidence: float) -> Floats:
+    return critical_t(np.full(len(cells), np.inf), confidence)
 
 
 def satterthwaite(*arms: Strata) -> Floats:
@@ -125,16 +153,31 @@ def satterthwaite(*arms: Strata) -> Floats:
     return np.where(spread == 0, np.inf, divide(variance**2, spread))
 
 
+def _freedom_without_costly_runs(*arms: Strata) -> Floats:
+    """Welch's (1947) degrees of freedom from the semivariances, or NaN if no run lies below its stratum's median.
+
+    One very costly run makes its stratum dominate the variance, so Satterthwaite's formula leaves almost no degrees
+    of freedom. But such a run raises the standard error as much as the estimate, so it hardly affects the tails of t.
+    A task that is really noisier than the others also varies below its median, and so still counts here.
+    """
+    parts = [(arm, arm.shares**2 * arm.semivariances / arm.repeats) for arm in arms]
+    total = np.sum([arm.total(part) for arm, part in parts], axis=0)
+    return divide(total**2, np.sum([arm.total(part**2 / (arm.repeats + 1)) for arm, part in parts], axis=0)) - 2
+
+
 @dataclass(frozen=True)
 class FixedTasks(Paired):
     """The paired procedure with the variances of Welch's t test, summed over the `strata` of both arms.
 
-    `is_completed` says that `Strata.completed` has already been applied to them.
+    `is_mean_spending` says that `Strata.completed(is_relative=True)` has already been applied to them.
     """
 
     strata: tuple[Strata, Strata]
     is_rate: bool = False
-    is_completed: bool = False
+    is_mean_spending: bool = False
+
+    def effect_of_logs(self, confidence: float) -> Effect:
+        return self._allowing_for_an_unseen_run(super().effect_of_logs(confidence), confidence, are_logs=True)
 
     def effect_of_rates(self, confidence: float) -> Effect:
         """The adjusted Wald test and intervals, after adding one pass and one failure to each arm."""
@@ -149,33 +192,72 @@ class FixedTasks(Paired):
         )
 
     def effect_of_totals(self, how: Resampling) -> Effect:
-        """Welch's t on both the log ratio and the difference of the means, with the wider interval and the larger p.
+        """The change in mean spending, by the most cautious of three methods, each of which can fail alone.
 
-        The log ratio alone rejects too often when one arm happens to have a few very costly runs.
+        Welch's t on the log ratio rejects too often when one arm happens to have a few very costly runs, so Welch's t
+        on the difference must agree. Both miss the truth when an arm has had fewer costly runs than usual, which the
+        score method allows for.
         """
         baseline, treatment = (arm.completed(is_relative=True) for arm in self.strata)
-        totals = replace(self, strata=(baseline, treatment), is_completed=True)
-        of_ratio, of_difference = Paired.effect_of_totals(totals, how), totals.effect_of_means(how.confidence)
-        difference, change = (
-            Interval(np.minimum(first.low, second.low), np.maximum(first.high, second.high))
-            for first, second in (
-                (of_ratio.difference, of_difference.difference),
-                (of_ratio.change, of_difference.change),
-            )
+        totals = replace(self, strata=(baseline, treatment), is_mean_spending=True)
+        effect = Paired.effect_of_totals(totals, how).most_cautious(totals.effect_of_means(how.confidence))
+        is_usable = self._has_varying_ratio(effect, are_logs=False)
+        effect = effect.replaced(is_usable, effect.most_cautious(totals._score_effect(effect, how.confidence)))
+        return self._allowing_for_an_unseen_run(effect, how.confidence, are_logs=False)
+
+    def _score_effect(self, effect: Effect, confidence: float) -> Effect:
+        """The score interval and test for the ratio of `effect`'s two means.
+
+        If an arm has rare costly runs, a true mean above its estimate implies more such runs, and so more variance. The
+        variance at a relative distance x from the estimate is therefore `variance + slope * x`, where the slope is the
+        estimate's third cumulant over its variance. For a Poisson count, this gives the usual score interval.
+        """
+        levels, tasks = (effect.baseline, effect.treatment), self.units.effective_sizes
+        variance = divide(self._arms[0].variance, levels[0] ** 2) + divide(self._arms[1].variance, levels[1] ** 2)
+        old, new = (
+            divide(noise.third_cumulant_of_the_mean(tasks), level**3)
+            for noise, level in zip(self.noise, levels, strict=True)
         )
-        is_weaker = of_difference.tails.p("two-sided") > of_ratio.tails.p("two-sided")
-        tails = of_ratio.tails.replaced(is_weaker, of_difference.tails)
-        return of_ratio._replace(difference=difference, change=change, tails=tails)
+        slope, critical = np.nan_to_num(divide(new - old, variance)), _critical_z(self.units.counts, confidence)
+        ratio = divide(effect.treatment, effect.baseline)
+
+        def factor(slope_on_this_side: Floats) -> Floats:
+            shift = critical**2 * np.maximum(slope_on_this_side, 0) / 2
+            return 1 + shift + np.sqrt(critical**2 * variance + shift**2)
+
+        side, distance = np.sign(ratio - 1), np.maximum(ratio, divide(effect.baseline, effect.treatment)) - 1
+        at_no_change = variance + np.maximum(-side * slope, 0) * distance
+        tails = student_tails(side * distance, at_no_change, np.full(len(ratio), np.inf), self._sign_trials)
+        return effect.with_ratios(ratio / factor(-slope), ratio * factor(slope))._replace(tails=tails)
+
+    def _allowing_for_an_unseen_run(self, effect: Effect, confidence: float, are_logs: bool) -> Effect:
+        """Widen the intervals of spending whose repeats vary, but too little to show how much they can vary.
+
+        The test holds its level without this allowance, so a widened interval still excludes 0 if p is significant.
+        """
+        factor = np.exp(np.maximum(*(arm.least_log_reach(confidence, are_logs) for arm in self.strata)))
+        ratio = divide(effect.treatment, effect.baseline)
+        widened = effect.most_cautious(effect.with_ratios(ratio / factor, ratio * factor))
+        return effect.replaced(self._has_varying_ratio(effect, are_logs), widened.cut_at_zero(confidence))
+
+    def _has_varying_ratio(self, effect: Effect, are_logs: bool) -> Bools:
+        """The cells whose estimates have a ratio, and in which some task's repeats differ."""
+        has_ratio = (effect.baseline > 0) & (effect.treatment > 0) & (are_logs | ~self._has_negatives)
+        old, new = self._arms
+        return has_ratio & (old.variance + new.variance > (ROUNDING * (1 if are_logs else self._scale)) ** 2)
 
     @cached_property
     def _arms(self) -> list[Strata]:
         if self.is_rate:
             return [arm.with_added_outcomes(1) for arm in self.strata]
-        return [arm if self.is_completed else arm.completed() for arm in self.strata]
+        return [arm if self.is_mean_spending else arm.completed() for arm in self.strata]
 
     @cached_property
     def _freedom(self) -> Floats:
-        return np.full(len(self.units.counts), np.inf) if self.is_rate else satterthwaite(*self._arms)
+        if self.is_rate:
+            return np.full(len(self.units.counts), np.inf)
+        observed = satterthwaite(*self._arms)
+        return np.fmax(observed, _freedom_without_costly_runs(*self._arms)) if self.is_mean_spending else observed
 
     @property
     def _sign_trials(self) -> Floats:

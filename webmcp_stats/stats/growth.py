@@ -25,7 +25,7 @@ def growth_to_reach(target: Floats, reach: Floats, enlarged_reach: Floats) -> Fl
     Small-sample adjustments fade faster than sampling error does, so the squared distance at a multiple m is modelled
     as sampling / m + adjustment / m**2. The two known distances determine both terms.
     """
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         later = np.where(np.isnan(enlarged_reach), reach**2, COPIES * enlarged_reach**2)
         now = np.where(np.isinf(reach), later, reach**2)
         adjustment = np.clip((now - later) * COPIES / (COPIES - 1), 0, now)

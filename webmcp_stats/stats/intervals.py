@@ -33,6 +33,10 @@ class Interval(NamedTuple):
     def replaced(self, where: Bools, other: tuple[Floats | float, Floats | float]) -> "Interval":
         return Interval(np.where(where, other[0], self.low), np.where(where, other[1], self.high))
 
+    def including(self, other: "Interval") -> "Interval":
+        """The narrowest interval that contains both."""
+        return Interval(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
 
 def range_level(units: Floats | Ints) -> Floats:
     """The probability that the range of this many independent values contains the population median."""

@@ -52,6 +52,10 @@ class Noise(NamedTuple):
         """The variance of a single run."""
         return divide(self.squares, self.freedom)
 
+    def third_cumulant_of_the_mean(self, tasks: Floats | Ints) -> Floats:
+        """The third cumulant that the runs give the mean of this many tasks' values."""
+        return divide(divide(self.cubes, self.cube_freedom) * self.cube_share, tasks**2)
+
     def take(self, cells: Ints) -> "Noise":
         return Noise(*(each[cells] for each in self))
 

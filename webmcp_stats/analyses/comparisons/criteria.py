@@ -175,8 +175,8 @@ def judge(criterion: Criterion, batch: CellBatch, choices: Choices, n_criteria: 
     outcome = np.select([is_blocked, is_met, is_failed], ["open", "met", "failed"], "open").astype(object)
 
     compared = cell_columns(selected, given.contrast, choices)
-    # A decision shows the interval of a rate uncut.
-    remarks = [[each for each in text.split("; ") if each != CUT_AT_ZERO] for text in compared["notes"]]
+    unwanted = CUT_AT_ZERO if given.contrast.is_binary else None  # a decision shows the interval of a rate uncut
+    remarks = [[each for each in text.split("; ") if each != unwanted] for text in compared["notes"]]
     notes = Notes.after(np.array(["; ".join(each) for each in remarks], object))
     notes.add(
         looks_failed & ~is_failed,

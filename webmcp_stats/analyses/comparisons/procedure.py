@@ -214,10 +214,7 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
         contrast.breaks_rank_test,
         f"there is no p, because the {choices.test} test is not valid with these uneven runs, but the default test is",
     )
-    if contrast.is_binary:
-        uncut = contrast.changes_for_verdicts[0]
-        is_cut = (contrast.effect.change.low > uncut.low) | (contrast.effect.change.high < uncut.high)
-        notes.add(is_cut, CUT_AT_ZERO)
+    notes.add(contrast.effect.is_cut_at_zero, CUT_AT_ZERO)
     if choices.margin is not None:
         is_inside = np.maximum(np.abs(columns["change_low"]), np.abs(columns["change_high"])) <= choices.margin
         is_mean_outside = np.maximum(-columns["mean_change_low"], columns["mean_change_high"]) > choices.margin
