@@ -8,11 +8,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from webmcp_stats.render import escape
 
 
-def _quoted(value: object) -> str:
+def toml_value(value: object) -> str:
     """Write a TOML value or a YAML string. Except for TOML's tables, both accept JSON in which DEL is escaped."""
     if isinstance(value, dict):
-        keys = [key if key.isascii() and key.isidentifier() else _quoted(key) for key in value]
-        return "{ " + ", ".join(map("{} = {}".format, keys, map(_quoted, value.values()))) + " }"
+        keys = [key if key.isascii() and key.isidentifier() else toml_value(key) for key in value]
+        return "{ " + ", ".join(map("{} = {}".format, keys, map(toml_value, value.values()))) + " }"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
@@ -37,5 +37,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"latex": escape.latex, "quarto": escape.quarto, "quoted": _quoted}
+    environment.filters |= {"latex": escape.latex, "quarto": escape.quarto, "quoted": toml_value}
     return environment

@@ -13,7 +13,7 @@ from webmcp_stats.errors import DataError, warn
 from webmcp_stats.loading.finding.discovery import is_address
 from webmcp_stats.loading.surveying.survey_table import UnclearLayout, as_text_list
 from webmcp_stats.study.start.first_study import Draft, data_draft, experiment_draft, guess_design
-from webmcp_stats.study.templating import _quoted, fill
+from webmcp_stats.study.templating import fill, toml_value
 
 _PAPER_FILES = ("study.toml", "paper.tex", "paper.ipynb")
 _LOGS = {"source": "runs", "price": True}  # the [data] section of an experiment
@@ -58,7 +58,9 @@ def _data_keys(source: object, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def data_section(source: object, options: Mapping[str, Any]) -> str:
     """The `[data]` section of a study.toml that loads a source with these options."""
-    return "\n".join(["[data]", *(f"{key} = {_quoted(value)}" for key, value in _data_keys(source, options).items())])
+    return "\n".join(
+        ["[data]", *(f"{key} = {toml_value(value)}" for key, value in _data_keys(source, options).items())]
+    )
 
 
 def start_example(folder: Path, name: str) -> list[Path]:
