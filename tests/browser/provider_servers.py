@@ -24,6 +24,8 @@ class Say:
     finish: str | None = None
     has_usage: bool = True
     output_tokens: int = 20
+    instead: "Raw | None" = None  # what arrives in place of the reply, which is billed all the same
+    stream_ending: list | None = None  # the events that Anthropic sends in place of the closing ones
 
 
 @dataclass
@@ -56,18 +58,16 @@ def _anthropic(request, say, size):
     return reply | {"stop_reason": say.finish or ("tool_use" if say.calls else "end_turn")}, {"usage": counts}, usage
 
 
-def _anthropic_events(reply):
+def _anthropic_events(reply, ending):
     """A reply as the stream of events that Anthropic sends, which Inspect asks for when replies may be long."""
-    opening = reply | {"content": [], "stop_reason": None, "usage": reply["usage"] | {"output_tokens": 1}}
+    opening, closing = reply | {"content": [], "stop_reason": None}, {"delta": {"stop_reason": reply["stop_reason"]}}
+    if usage := reply.get("usage"):
+        opening["usage"], closing["usage"] = usage | {"output_tokens": 1}, {"output_tokens": usage["output_tokens"]}
     events = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(reply["content"]):
         events.append({"type": "content_block_start", "index": index, "content_block": block})
         events.append({"type": "content_block_stop", "index": index})
-    ending = {
-        "delta": {"stop_reason": reply["stop_reason"]},
-        "usage": {"output_tokens": reply["usage"]["output_tokens"]},
-    }
-    events += [{"type": "message_delta"} | ending, {"type": "message_stop"}]
+    events += [{"type": "message_delta"} | closing, {"type": "message_stop"}] if ending is None else ending
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
@@ -113,6 +113,7 @@ def _google(request, say, size):
     parts += [{"functionCall": {"name": name, "args": {}}} for name in say.calls]
     candidate = {"index": 0, "finishReason": say.finish or "STOP"}
     candidate |= {"content": {"role": "model", "parts": parts}} if parts else {}
+    candidate |= {"continuationToken": "bW9yZQ=="} if say.finish == "CONTINUATION" else {}
     counts = {"promptTokenCount": size, "cachedContentTokenCount": CACHED, "totalTokenCount": sum(usage)}
     counts |= {"candidatesTokenCount": usage.output - REASONING, "thoughtsTokenCount": REASONING}
     return {"candidates": [candidate], "modelVersion": "gemini-2.5-flash"}, {"usageMetadata": counts}, usage
@@ -140,17 +141,18 @@ class _Api(BaseHTTPRequestHandler):
         step = server.steps[min(len(server.requests), len(server.steps) - 1)]
         server.requests.append(request := json.loads(body))
         server.paths.append(path := self.path.partition("?")[0])
+        ending = None
         if isinstance(step, Say):
             write = _REPLIES[path.replace(":", "/").rpartition("/")[2]]
             reply, counts, usage = write(request, step, CACHED + len(body) // 4)
             server.billed.append(usage)
-            step = Raw(200, reply | counts if step.has_usage else reply)
+            step, ending = step.instead or Raw(200, reply | counts if step.has_usage else reply), step.stream_ending
         if step.status is not None:
             is_stream = request.get("stream") and step.status == 200
-            content = (_anthropic_events(step.body) if is_stream else json.dumps(step.body)).encode()
+            content = (_anthropic_events(step.body, ending) if is_stream else json.dumps(step.body)).encode()
             kind = "text/event-stream" if is_stream else "application/json"
             self.send_response(step.status)
-            for name, value in {"Content-Type": kind, "Content-Length": len(content)}.items():
+            for name, value in {"Content-Type": kind, "Content-Length": len(content), "Request-Id": "r"}.items():
                 self.send_header(name, str(value))
             for name, value in step.headers.items():
                 self.send_header(name, value)

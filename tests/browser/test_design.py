@@ -60,8 +60,9 @@ def test_a_dry_run_gives_the_runs_and_the_most_cost_and_does_nothing(tmp_path):
         study = write_study(tmp_path, conditions, TASK, models=models, repeats=5, max_tokens=2_000_000)
         ran = CliRunner().invoke(main, ["run", str(study), "--dry-run"])
     assert ran.exit_code == 0
-    assert "2 conditions × 1 task × 1 model × 5 repeats = 10 runs: 0 done, 10 to make." in ran.stderr
-    assert "at most 2,000,000 tokens. At published prices, that is at most $10.00." in ran.stderr
+    assert "10 runs (2 conditions × 1 task × 1 model × 5 repeats). No run is finished yet." in ran.stderr
+    assert "at most 2,000,000 tokens, the limit set by max_tokens." in ran.stderr
+    assert "At published prices, those tokens cost at most $10.00." in ran.stderr
     assert site.asked == []
     assert list(tmp_path.iterdir()) == [study]
 
@@ -71,14 +72,14 @@ def test_in_a_notebook_nothing_is_written_to_standard_error(tmp_path, capsys, mo
         "sys.stderr", stderr := type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
     )
     ws.run(write_study(tmp_path, {"a": {"url": URL}}, TASK), dry_run=True)
-    assert "1 to make" in capsys.readouterr().out
+    assert "No run is finished yet" in capsys.readouterr().out
     assert stderr.getvalue() == ""
 
 
 def test_an_unknown_price_is_not_called_zero(tmp_path, capsys):
     assert ws.run(write_study(tmp_path, {"a": {"url": URL}}, TASK), dry_run=True).runs.empty
     said = capsys.readouterr().err
-    assert "No price is known for openai-api/scripted/agent." in said
+    assert "The cost cannot be estimated for openai-api/scripted/agent," in said
     assert "$" not in said
 
 

@@ -18,6 +18,7 @@ from webmcp_stats.experiment.tool_source import Toolbox, ToolSource
 
 CALL, ANSWER = Say(calls=("look",)), Say("The function is rye.")
 TASK = {"prompt": "Find it.", "checks.said.answer": "function"}  # Inspect's apology contains this word too
+STREAMED = {"max_reply_tokens": 16_000}  # Inspect asks Anthropic to stream a reply that may be this long
 SDKS = ["anthropic", "chat", "responses", "google"]
 
 
@@ -70,6 +71,18 @@ def run(tmp_path, monkeypatch):
 
 def outcome(ran):
     return [ran.last.get(name) for name in ("passed", "disruption", "final_response", "error")]
+
+
+def assert_spending_is_unknown(ran):
+    assert [ran.last.get("tokens"), ran.last.get("output_tokens")] == [None, None]
+    assert "its total is unknown" in ran.warnings
+    with warnings.catch_warnings(action="ignore"):
+        assert ran.data.price().runs["cost_usd"].isna().all()
+    assert ran.ledger >= ran.tally
+
+
+def stream_error(kind, message):
+    return {"type": "error", "error": {"type": kind, "message": message}}
 
 
 def http_error(status, message, code=None, **headers):
@@ -131,10 +144,25 @@ def test_a_model_can_recover_from_a_malformed_call(run):
     assert outcome(ran) == [True, "malformed tool call", ANSWER.text, None]
 
 
-def test_max_tokens_bounds_the_requests_after_a_malformed_call(run):
-    ran = run("google", Say(finish="MALFORMED_FUNCTION_CALL", output_tokens=4096), max_tokens=6000)
-    assert 4096 < ran.tally == ran.ledger <= 6000
-    assert "max_tokens" in ran.last["error"]
+@pytest.mark.parametrize(
+    ("provider", "finish"),
+    [("google", "MALFORMED_FUNCTION_CALL"), ("google", "CONTINUATION"), ("anthropic", "pause_turn")],
+)
+def test_max_tokens_bounds_the_requests_that_inspect_would_add(run, provider, finish):
+    ran = run(provider, *[Say("So far", finish=finish, output_tokens=4096)] * 3, ANSWER, max_tokens=6000)
+    assert 4096 < ran.last["tokens"] == ran.tally == ran.ledger <= 6000
+
+
+def test_a_paused_reply_is_sent_back_and_is_not_the_answer(run):
+    ran = run("anthropic", Say("So far", finish="pause_turn"), CALL, ANSWER)
+    assert outcome(ran) == [True, None, ANSWER.text, None]
+    assert ran.requests[1]["messages"][-1]["role"] == "assistant"
+    assert ran.data.turns["tokens"].tolist() == list(map(sum, ran.billed))
+
+
+def test_a_reply_that_reaches_geminis_own_cap_is_a_limit(run):
+    ran = run("google", CALL, Say("The function", finish="CONTINUATION"), ANSWER)
+    assert (ran.last["limit"], *outcome(ran)) == ("token", False, None, None, None)
 
 
 @pytest.mark.parametrize(
@@ -142,14 +170,12 @@ def test_max_tokens_bounds_the_requests_after_a_malformed_call(run):
     [
         ("anthropic", http_error(400, "Your credit balance is too low."), "HTTP 400: Your credit balance is too low."),
         ("anthropic", http_error(400, "Output blocked by content filtering policy"), "request: Output blocked"),
-        ("anthropic", Raw(200, http_error(502, "Upstream is down.").body), "Upstream is down."),
         ("responses", http_error(400, "This function was flagged.", "invalid_prompt"), "This function was flagged."),
         ("responses", http_error(429, "No credit is left.", "insufficient_quota"), "HTTP 429: No credit is left."),
         ("gateway", http_error(429, "No credit is left.", "insufficient_quota"), "HTTP 429: No credit is left."),
-        ("gateway", Raw(200, http_error(502, "Upstream is down.").body), "Upstream is down."),
-        ("chat", Raw(200, http_error(502, "Upstream is down.").body), "Upstream is down."),
         ("chat", http_error(429, "Wait a day.", retry_after="86400"), "HTTP 429: Wait a day."),
         ("google", http_error(400, "API key not valid."), "HTTP 400: API key not valid."),
+        ("google", http_error(429, "Over the quota, limit: 0"), "HTTP 429: Over the quota, limit: 0"),
     ],
 )
 def test_a_rejection_is_an_error_with_the_providers_message_at_once_and_is_free(run, provider, step, message):
@@ -169,16 +195,23 @@ def test_a_rejection_is_an_error_with_the_providers_message_at_once_and_is_free(
         ("chat", Raw(200, {})),
         ("google", Raw(200, {})),
         ("google", Say(finish="OTHER")),
-        ("anthropic", Say("The function", has_usage=False)),
     ],
 )
 def test_a_broken_reply_is_an_error_and_the_run_is_made_again(run, provider, step):
     ran = run(provider, CALL, step)
     assert outcome(ran)[:3] == [None, None, None]
     assert ran.last["error"].startswith("The provider")
-    assert "TypeError" not in ran.last["error"]
+    assert "NoneType" not in ran.last["error"]
     assert ran.ledger >= ran.tally
     assert outcome(run(provider, CALL, ANSWER)) == [True, None, ANSWER.text, None]
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_an_error_that_arrives_with_http_200_gives_the_providers_message_at_once(run, provider):
+    ran = run(provider, CALL, Say(instead=Raw(200, http_error(502, "Upstream is down.").body)))
+    assert outcome(ran) == [None, None, None, "The provider answered with an error: Upstream is down."]
+    assert len(ran.requests) == 2
+    assert_spending_is_unknown(ran)
 
 
 def test_a_filtered_task_does_not_stop_the_experiment(run):
@@ -189,9 +222,57 @@ def test_a_filtered_task_does_not_stop_the_experiment(run):
 @pytest.mark.parametrize("provider", ["chat", "responses", "google"])
 def test_a_reply_without_usage_makes_the_total_unknown(run, provider):
     ran = run(provider, Say(calls=("look",), has_usage=False), ANSWER)
-    assert [ran.last[name] for name in ("passed", "tokens", "input_tokens")] == [True, None, None]
-    assert "unknown" in ran.warnings
-    assert ran.ledger >= ran.tally
+    assert [ran.last["passed"], ran.last["input_tokens"]] == [True, None]
+    assert_spending_is_unknown(ran)
+
+
+@pytest.mark.parametrize("keys", [{}, STREAMED])
+def test_an_anthropic_reply_without_usage_is_an_error_with_an_unknown_total(run, keys):
+    ran = run("anthropic", CALL, Say("The function", has_usage=False), **keys)
+    assert outcome(ran)[:3] == [None, None, None]
+    assert "`usage`" in ran.last["error"]
+    assert_spending_is_unknown(ran)
+
+
+def test_inspects_own_log_shows_a_reply_that_could_not_be_read(run, tmp_path):
+    run("anthropic", CALL, Say("The function", has_usage=False))
+    (log,) = (tmp_path / "runs").glob("*.json")
+    log.write_text(log.read_text().replace('"lost_replies"', '"other"'))  # which only `run` records
+    with pytest.warns(ws.ResultWarning, match="its total is unknown"):
+        assert ws.load(log).runs["tokens"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("provider", "lost", "keys"),
+    [
+        *((provider, Say(instead=Raw(None, {})), {}) for provider in SDKS),
+        ("chat", Say(instead=http_error(504, "The gateway timed out.")), {}),
+        ("anthropic", Say("The", stream_ending=[stream_error("overloaded_error", "Overloaded")]), STREAMED),
+    ],
+)
+def test_a_reply_that_is_lost_and_asked_for_again_makes_the_total_unknown(run, provider, lost, keys):
+    ran = run(provider, CALL, lost, ANSWER, **keys)
+    assert outcome(ran) == [True, None, ANSWER.text, None]
+    assert ran.last["metadata.lost_replies"] == 1
+    assert_spending_is_unknown(ran)
+
+
+def test_a_stream_that_ends_early_is_not_graded(run):
+    ran = run("anthropic", CALL, Say("The function", stream_ending=[]), **STREAMED)
+    assert outcome(ran) == [None, None, None, "The provider failed to complete its reply."]
+    assert_spending_is_unknown(ran)
+
+
+def test_a_stream_that_a_filter_stops_has_unknown_output(run):
+    blocked = stream_error("invalid_request_error", "Output blocked by content filtering policy")
+    ran = run("anthropic", CALL, Say("The function", stream_ending=[blocked]), **STREAMED)
+    assert outcome(ran) == [False, "content filter", None, None]
+    assert ran.last["input_tokens"] == sum(each.fresh for each in ran.billed)
+    assert_spending_is_unknown(ran)
+
+
+def test_an_empty_answer_is_a_failure_with_no_text(run):
+    assert outcome(run("anthropic", CALL, Say())) == [False, None, None, None]
 
 
 def test_a_full_context_is_a_limit_and_its_request_is_free(run):
@@ -222,7 +303,7 @@ def test_a_server_that_is_down_costs_nothing(run, provider):
 
 
 def test_a_streamed_reply_is_counted_and_marked_like_any_other(run):
-    ran = run("anthropic", CALL, Say("That function", finish="refusal"), max_reply_tokens=16_000)
+    ran = run("anthropic", CALL, Say("That function", finish="refusal"), **STREAMED)
     assert all(request["stream"] for request in ran.requests)
     assert outcome(ran) == [False, "refusal", None, None]
     assert ran.last["tokens"] == ran.ledger == ran.tally
@@ -232,6 +313,8 @@ def test_a_request_whose_reply_is_lost_stays_in_the_budget(run):
     ran = run("chat", Raw(None, {}), max_tokens=12_000)  # each request could cost over 5,000 tokens
     assert len(ran.requests) == 2
     assert 10_000 < ran.ledger <= 12_000
+    assert ran.last.get("tokens") is None
+    assert f"only {12_000 - ran.ledger:,} of max_tokens are left. To continue, raise max_tokens" in ran.warnings
 
 
 def test_a_name_that_gemini_rejects_is_adapted(run):
@@ -239,6 +322,13 @@ def test_a_name_that_gemini_rejects_is_adapted(run):
     ran = run("google", Say(calls=("_3d_view",)), ANSWER, tools={"3d.view": {}}, tasks={"find": task})
     assert [each["name"] for each in ran.requests[0]["tools"][0]["functionDeclarations"]] == ["_3d_view"]
     assert ran.last["passed"]
+
+
+def test_a_tool_is_not_replaced_with_the_providers_own(run):
+    names = ["command", "file_text", "insert_line", "insert_text", "path", "view_range"]
+    names += ["new_path", "new_str", "old_path", "old_str"]  # the parameters of Anthropic's memory tool
+    ran = run("anthropic", ANSWER, tools={"memory": {"properties": {name: {"type": "string"} for name in names}}})
+    assert list(ran.requests[0]["tools"][0]["input_schema"]["properties"]) == names
 
 
 EITHER = {"properties": {"a": {"type": "string"}}, "anyOf": [{"required": ["a"]}, {"required": ["b"]}]}

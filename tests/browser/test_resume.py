@@ -65,7 +65,7 @@ def test_after_an_interruption_only_the_missing_runs_are_made(site, agent, tmp_p
     assert first["repeat"].tolist() == [1]
 
     data = ws.run(study, sandbox=False)
-    assert "1 done, 2 to make" in capsys.readouterr().err
+    assert "It has finished 1 of them, and will run the other 2." in capsys.readouterr().err
     assert repeats(data) == [1, 2, 3]
     assert set(first["run_id"]) < set(data.runs["run_id"])
     assert len(agent.requests) == 4 + 2 * 2
@@ -83,7 +83,7 @@ def test_max_tokens_is_kept_across_parallel_runs_and_restarts(site, agent, tmp_p
     for _ in range(2):
         ran = CliRunner().invoke(main, ["run", str(study), "--no-sandbox"])
         assert ran.exit_code == 1
-        assert "could have exceeded max_tokens. Raise it" in ran.stderr
+        assert "of max_tokens are left. To continue, raise max_tokens" in ran.stderr
         assert 0 < sum(agent.billed) <= 11_000
     cut_short = ws.load(tmp_path / "runs").runs.dropna(subset="error")
     assert cut_short["error"].str.contains("max_tokens").all()
@@ -97,7 +97,7 @@ def test_max_tokens_is_kept_across_parallel_runs_and_restarts(site, agent, tmp_p
 def test_errors_stop_it_early_and_those_runs_are_made_again(site, agent, tmp_path):
     study = write_study(tmp_path, {"only": {"url": site.url}}, TASKS, repeats=4)
     agent.script = lambda *_: 401
-    with pytest.warns(ws.ResultWarning, match="missing 4 runs, after 3 errors.*401"):
+    with pytest.warns(ws.ResultWarning, match="missing 4 runs. It stopped because 3 runs in a row.*401"):
         ws.run(study, parallel=1, sandbox=False)
     agent.script = follow_the_prompt
     data = ws.run(study, sandbox=False)

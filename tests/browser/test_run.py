@@ -82,7 +82,7 @@ def test_the_analyses_work_on_the_logs_as_they_are(demo):
 
 def test_a_finished_experiment_makes_no_run(demo, capsys):
     assert len(ws.run(demo.study).runs) == 6  # the servers have stopped, and the key is gone
-    assert "6 done, 0 to make" in capsys.readouterr().err
+    assert "It is already complete" in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +121,7 @@ def awkward(chromium, tmp_path_factory):
             setTimeout(() => add("late", () => 1), 1500);""")
         conditions = {"only": {"url": f"{site.url}/?token={TOKEN}"}}
         study = write_study(folder, conditions, tasks, allow=["count"], max_turns=6)
-        with pytest.warns(ws.ResultWarning, match="still missing 1 run, after 1 error") as caught:
+        with pytest.warns(ws.ResultWarning, match="still missing 1 run. 1 attempt ended in an error") as caught:
             data = ws.run(study)
     return SimpleNamespace(data=data, agent=agent, site=site, other=other, folder=folder, warning=caught[0].message)
 

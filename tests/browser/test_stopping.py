@@ -79,7 +79,7 @@ def test_it_stops_at_the_first_decision_and_resuming_changes_nothing(agent, tmp_
 def test_no_look_is_taken_at_part_of_a_repeat(agent, tmp_path, capsys):
     agent.failures = [True, *[False] * 4, True, *[False] * 3, True]  # once in the first repeat, twice in the second
     study = write(tmp_path)
-    with pytest.warns(ws.ResultWarning, match="after 3 errors"):
+    with pytest.warns(ws.ResultWarning, match="3 attempts ended in an error"):
         data = ws.run(study, parallel=1)
     assert data.runs[data.runs["error"].isna()]["repeat"].value_counts().to_dict() == {1: 4, 2: 3}
     assert "After repeat 2" not in capsys.readouterr().err

@@ -1,8 +1,8 @@
 """Connect to an MCP server, list its tools and call them, and always end the process that was started for it.
 
-This uses the official SDK's client directly. Inspect's wrapper around it drops the annotations that the read-only
-rule needs, reports a crashed server to the model as an ordinary tool error, and lets a server call the model outside
-our token budget.
+This uses the official SDK's client directly. Inspect's `mcp_server_stdio` and `mcp_server_http` drop the annotations
+that the read-only rule needs, report a crashed server to the model as an ordinary tool error, and let a server call
+the model outside our token budget. They also have no timeout for a command's tools.
 """
 
 import asyncio

@@ -14,8 +14,10 @@ from inspect_ai.util import LimitExceededError
 from webmcp_stats.errors import DataError
 from webmcp_stats.experiment.budget import Budget, BudgetExhausted
 from webmcp_stats.experiment.experiment_design import Design, TaskKeys, Trial, sent_name
-from webmcp_stats.experiment.providers import ModelCaller, ProviderError
+from webmcp_stats.experiment.provider_errors import ProviderError
+from webmcp_stats.experiment.providers import ModelCaller
 from webmcp_stats.experiment.tool_source import Toolbox, ToolSource
+from webmcp_stats.formats.inspect_log import LOST_REPLIES
 from webmcp_stats.results.grading_rules import follows_rule
 from webmcp_stats.schema import Disruption
 
@@ -79,6 +81,8 @@ class Agent:
                 limit = await self._converse(caller, toolbox, state)
             finally:
                 state.metadata["duration_s"] = round(monotonic() - began - toolbox.waited_s - caller.waited_s, 3)
+                if caller.lost_replies:
+                    state.metadata[LOST_REPLIES] = caller.lost_replies
             ending = await toolbox.ending()
         if any("page" in rule for rule in self.design.tasks[trial.task].checks.values()):
             state.store.set(_FINAL_PAGE, ending.page)
@@ -93,7 +97,7 @@ class Agent:
         max_turns, malformed_calls = self.design.run.max_turns, 0
         for _ in range(max_turns):
             tools = toolbox.tools()
-            output, disruption = await caller.reply(state.messages, tools)
+            output, disruption, is_paused = await caller.reply(state.messages, tools)
             malformed_calls = malformed_calls + 1 if disruption == Disruption.MALFORMED_CALL else 0
             if 0 < malformed_calls < _MOST_MALFORMED_CALLS_IN_A_ROW:
                 state.messages.append(ChatMessageUser(content=_MALFORMED_CALL_PROMPT))
@@ -107,7 +111,7 @@ class Agent:
                 limit = self.design.run.max_reply_tokens
                 message = "The reply reached max_reply_tokens, or the model's context was full."
                 return LimitExceededError("token", value=limit, limit=limit, message=message)
-            if not output.message.tool_calls:
+            if not output.message.tool_calls and not is_paused:
                 state.output = output  # only a reply without tool calls is an answer
                 return None
             state.messages.extend((await execute_tools(state.messages, tools)).messages)

@@ -25,7 +25,7 @@ class Budget:
 
     def __init__(self, max_tokens: int, spent: int, ledger: Path) -> None:
         self.max_tokens, self.spent = max_tokens, spent
-        self.is_exhausted = False
+        self.exhausted: BudgetExhausted | None = None
         self._ledger = ledger
         self._open_calls = 0
         self._call_ended = asyncio.Event()
@@ -34,8 +34,11 @@ class Budget:
     async def reserve(self, most: int) -> AsyncIterator[Reservation]:
         while self.spent + most > self.max_tokens:
             if not self._open_calls:
-                self.is_exhausted = True
-                raise BudgetExhausted(f"The next model call could have exceeded max_tokens ({self.max_tokens:,}).")
+                self.exhausted = BudgetExhausted(
+                    f"The next model call could use up to {most:,} tokens, and only "
+                    f"{max(self.max_tokens - self.spent, 0):,} of max_tokens are left."
+                )
+                raise self.exhausted
             self._call_ended.clear()
             await self._call_ended.wait()  # a call in progress will release the tokens that it does not use
         reservation = Reservation(most)

@@ -41,7 +41,7 @@ class ConditionTools(Toolbox):
     def tools(self) -> list[ToolDef]:
         tools = [tool for part in self._parts for tool in part.tools()]
         if repeated := [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]:
-            raise DataError(f"Two tools have the same name, {repeated[0]}, as the providers get it. Hide one of them.")
+            raise DataError(f"Two tools would be sent to the model with the same name, {repeated[0]}. Hide one.")
         return tools
 
     async def refresh(self) -> None:

@@ -45,11 +45,11 @@ def run_experiment(
         batches = _Batches(design, folder)
         if not allow_commands and any(keys.command for keys in design.servers.values()):
             raise OptionError(
-                "Nothing was run, because this study starts a command, which can do anything that you can. "
+                "Nothing was run, because this study starts a command, which would run with all your permissions. "
                 "If you trust each command above, run again with --allow-commands (allow_commands=True in Python)."
             )
         from webmcp_stats.experiment.conditions import tool_source
-        from webmcp_stats.experiment.scheduler import Scheduler
+        from webmcp_stats.experiment.scheduler import MOST_ERRORS_IN_A_ROW, Scheduler
 
         scheduler = Scheduler(design, folder, parallel)
         run_to_end(scheduler.run(tool_source(design, browser, sandbox), batches))
@@ -58,11 +58,14 @@ def run_experiment(
     _warn_of_doubtful_runs(design, folder)
     if not missing or batches.is_decided:
         return None
-    shortfall = f"The experiment is still missing {counted(missing, 'run')}"
-    if scheduler.budget.is_exhausted:
-        return f"{shortfall}: the next model call could have exceeded max_tokens. Raise it, and run again."
+    shortfall = f"The experiment is still missing {counted(missing, 'run')}."
+    if exhausted := scheduler.budget.exhausted:
+        return f"{shortfall} {exhausted} To continue, raise max_tokens under [run] and run the study again."
+    cause = f"{counted(len(scheduler.errors), 'attempt')} ended in an error"
+    if scheduler.has_persistent_errors:
+        cause = f"It stopped because {MOST_ERRORS_IN_A_ROW} runs in a row ended in an error"
     last_error = f" The last error was: {scheduler.errors[-1][:_LONGEST_ERROR]}" if scheduler.errors else ""
-    return f"{shortfall}, after {counted(len(scheduler.errors), 'error')}. Run it again to retry.{last_error}"
+    return f"{shortfall} {cause}. Run the study again to retry the missing runs.{last_error}"
 
 
 class _Batches:
@@ -138,20 +141,29 @@ def _announce(design: Design, folder: LogFolder) -> list[Trial]:
         folder.check_uncached()
     sizes = {"condition": len(design.conditions), "task": len(design.tasks), "model": len(keys.models)}
     factors = " × ".join(counted(size, noun) for noun, size in (sizes | {"repeat": keys.repeats}).items())
-    _say(f"{factors} = {counted(len(trials), 'run')}: {len(trials) - len(missing):,} done, {len(missing):,} to make.")
+    _say(f"The experiment has {counted(len(trials), 'run')} ({factors}). {_progress(len(trials), len(missing))}")
     if missing:
         tokens = max(keys.max_tokens - folder.tokens_spent, 0)
-        spent = f"{_spending(folder.tokens_spent, design)} " if folder.tokens_spent else ""
-        cost = _most_cost({trial.model for trial in missing}, tokens)
-        _say(f"{spent}The runs will use at most {tokens:,} tokens. {cost}")
+        bound = f"The experiment will use at most {tokens:,} tokens, the limit set by max_tokens."
+        if folder.tokens_spent:
+            bound = f"{_spending(folder.tokens_spent, design)} It will use at most {tokens:,} more."
+        _say(f"{bound} {_most_cost({trial.model for trial in missing}, tokens)}")
         if keys.stop_on:
-            _say(f"They will stop early if the table {keys.stop_on!r} reaches a decision after a whole repeat.")
+            _say(f"After each repeat, it will compute the table {keys.stop_on!r}, and stop if that gives a decision.")
         for name, server in design.servers.items():
             if server.command:
-                variables = f", with your {listed(server.env)}" if server.env else ""
+                variables = f", and passes it {listed(server.env)} from your environment" if server.env else ""
                 place = "the study's folder" if server.cwd == "." else (design.folder / server.cwd).resolve()
                 _say(f"Each run of {name!r} starts this command in {place}{variables}:\n  {shlex.join(server.command)}")
     return missing
+
+
+def _progress(planned: int, missing: int) -> str:
+    if not missing:
+        return "It is already complete."
+    if missing == planned:
+        return "No run is finished yet."
+    return f"It has finished {planned - missing:,} of them, and will run the other {missing:,}."
 
 
 def _most_cost(models: set[str], tokens: int) -> str:
@@ -165,13 +177,13 @@ def _most_cost(models: set[str], tokens: int) -> str:
             unpriced.append(model)
     dollars = f"${math.ceil(tokens * highest / 10_000) / 100:,.2f}"
     if not unpriced:
-        return f"At published prices, that is at most {dollars}."
+        return f"At published prices, those tokens cost at most {dollars}."
     others = f" The other models can cost at most {dollars}." if highest else ""
-    return f"No price is known for {listed(unpriced)}.{others}"
+    return f"The cost cannot be estimated for {listed(unpriced)}, as no published price is known.{others}"
 
 
 def _spending(spent: int, design: Design) -> str:
-    return f"{spent:,} of the {design.run.max_tokens:,} tokens in max_tokens are spent."
+    return f"The experiment has used {spent:,} of the {design.run.max_tokens:,} tokens that max_tokens allows."
 
 
 def _say(message: str) -> None:

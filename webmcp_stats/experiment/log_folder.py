@@ -64,7 +64,9 @@ class LogFolder:
 
     def check_uncached(self) -> None:
         if self._was_cached_by_default:
-            raise self._refusal("The prompt cache has become opt-in", "Set `cache = true` under [run]")
+            raise self._refusal(
+                "The default for the prompt cache has changed from on to off", "Set `cache = true` under [run]"
+            )
 
     def check_same_site(self, fingerprints: Mapping[str, str]) -> None:
         if changes := _changes([each["site"] for each in self._recorded], fingerprints):

@@ -21,11 +21,12 @@ from webmcp_stats.experiment.agent import Agent
 from webmcp_stats.experiment.budget import Budget
 from webmcp_stats.experiment.experiment_design import Design, Trial
 from webmcp_stats.experiment.log_folder import LogFolder
-from webmcp_stats.experiment.providers import FILTERED_REQUEST, check_schemas, configured_model
+from webmcp_stats.experiment.model_setup import check_schemas, configured_model
+from webmcp_stats.experiment.providers import FILTERED_REQUEST
 from webmcp_stats.experiment.tool_source import ToolSource
 from webmcp_stats.progress import progress
 
-_MOST_ERRORS_IN_A_ROW = 3
+MOST_ERRORS_IN_A_ROW = 3
 
 
 class Scheduler(TaskSource):
@@ -61,8 +62,12 @@ class Scheduler(TaskSource):
                         break
 
     @property
+    def has_persistent_errors(self) -> bool:
+        return self._errors_in_a_row >= MOST_ERRORS_IN_A_ROW
+
+    @property
     def _must_stop(self) -> bool:
-        return self.budget.is_exhausted or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW
+        return bool(self.budget.exhausted) or self.has_persistent_errors
 
     async def _make(self, trials: list[Trial], agent: Agent, metadata: dict[str, Any]) -> None:
         """Make a batch of runs, and return when none is in progress."""
@@ -96,7 +101,7 @@ class Scheduler(TaskSource):
         (sample,) = record["samples"]
         error = sample["error"]["message"] if sample.get("error") else None
         has_begun = any(event["event"] == "model" for event in sample["events"])
-        if has_begun or not self.budget.is_exhausted:
+        if has_begun or not self.budget.exhausted:
             self._folder.add(staged.name, record)
         next(self._ticks, None)
         self.errors += [error] if error else []

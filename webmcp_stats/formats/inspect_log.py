@@ -45,6 +45,7 @@ _LONGEST_LABEL = 200
 _DOUBLED_REASONING_RELEASES = range(77, 88)  # releases 0.3.x that count Anthropic's reasoning twice
 # The logs that `webmcp-stats run` writes have this key in the eval's metadata, and these in each sample's.
 OWN_MARK, _OWN_COLUMNS = "webmcp_stats", ("condition", "task", "repeat", "duration_s")
+LOST_REPLIES = "lost_replies"  # in their samples' metadata, the number of failed requests that may have been billed
 _ONLY_ONES = (
     "every score in it is 1, which was read as a pass. If the scale goes higher, set the verdicts yourself, as in "
     'derive(passed="score >= 4")'
@@ -134,6 +135,8 @@ def disruption_of_reply(event: Record) -> str | None:
     stop_reason, details = choices[0].get("stop_reason"), mapping(choices[0], "stop_details")
     if stop_reason == "content_filter" and was_rejected(event):
         return Disruption.CONTENT_FILTER.value
+    if stop_reason == "unknown" and was_broken_off(event):
+        return Disruption.PROVIDER_ERROR.value
     if stop_reason not in ("unknown", "content_filter") and details.get("type") != "refusal":
         return Disruption.PROVIDER_ERROR.value if output.get("completion") == _NO_CONTENT else None
     if _APOLOGY in str(output.get("completion")):
@@ -156,6 +159,15 @@ def was_rejected(event: Record) -> bool:
     return any(choice.get("stop_reason") in ("content_filter", "model_length") for choice in objects(output, "choices"))
 
 
+def was_broken_off(event: Record) -> bool:
+    """Whether a streamed reply stopped before its end. Its usage then lacks some or all of the output."""
+    if not event.get("call") or not mapping(event, "output").get("usage"):
+        return False
+    response = _response(event)
+    is_unfinished = response.get("type") == "message" and response.get("stop_reason", "") is None  # Anthropic's format
+    return is_unfinished or bool(mapping(event, "call").get("error"))
+
+
 def _response(event: Record) -> Record:
     """The provider's own response. Where Inspect sent several requests for one event, this is the last."""
     response = mapping(mapping(event, "call"), "response")
@@ -175,6 +187,8 @@ class Transcript:
     def __init__(self, sample: Record, has_doubled_reasoning: bool) -> None:
         self.turns: list[Record] = []
         self.was_compacted = False
+        self.has_lost_reply = bool(mapping(sample, "metadata").get(LOST_REPLIES))
+        self.has_partial_usage = False
         self.disruption: str | None = None  # of the latest reply that had one
         self.ends_without_answer = False  # the last reply was disrupted, or is the text of a provider's error
         self.ends_with_call = False  # the last reply asked for a tool
@@ -277,6 +291,8 @@ class Transcript:
             self._has_prompts = True
             self._said.add_prompt(self._resolved_content(self._said.new_in(prompt, agent)), agent)
         if not usage and (event.get("error") or event.get("pending")):
+            # A request that the provider accepted may have been billed, although its reply could not be read.
+            self.has_lost_reply |= is_own and any(each.get("status") == 200 for each in objects(event, "request_ids"))
             return
         is_rejected = was_rejected(event)
         if role == "agent":
@@ -289,6 +305,9 @@ class Transcript:
         if event.get("call"):
             billing = billing_fields(mapping(_response(event), "usage"))
             turn |= {name: value for name, value in billing.items() if value}
+        if was_broken_off(event):
+            turn |= dict.fromkeys(("tokens", "output_tokens", "reasoning_tokens", "cost_usd"))
+            self.has_partial_usage |= is_own
         turn["role"], turn["model"] = role, event.get("model")
         turn["agent"] = agent
         turn["replayed"] = event.get("cache") == "read" or None
@@ -510,6 +529,8 @@ class _Log:
             others = [self._counts(grader)]
             fields["grader_tokens"] = others[0]["tokens"]
         totals = _difference([self._counts(usage) for usage in mapping(sample, "model_usage").values()], others)
+        if transcript.has_lost_reply or transcript.has_partial_usage:
+            totals, fields["has_missing_calls"] = dict.fromkeys(_SPENDING), transcript.has_lost_reply or None
         if transcript.was_compacted:  # the call that summarises the conversation has no event
             unlisted = _difference([totals], [turn for turn in own if not turn["replayed"]])
             if unlisted["tokens"]:
@@ -549,4 +570,5 @@ def _was_stopped(sample: Record, transcript: Transcript) -> bool:
 
 def _final_response(output: Record) -> str | None:
     choices = objects(output, "choices")
-    return output.get("completion") or (text_of(choices[0]["message"]["content"]) if choices else None) or None
+    content = choices[0]["message"]["content"] if choices else None
+    return output.get("completion") or (text_of(content) if content else None) or None
