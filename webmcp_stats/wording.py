@@ -9,6 +9,11 @@ def counted(count: Any, noun: str) -> str:
     return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
+def counted_were(count: Any, noun: str) -> str:
+    """Write a count as the start of a clause, such as "1 run was" or "2 runs were"."""
+    return f"{counted(count, noun)} {'was' if count == 1 else 'were'}"
+
+
 def listed(names: Sequence[str], separator: str = ", ", last_separator: str | None = None) -> str:
     """Join names as a sentence does, such as "a, b and c"."""
     last_separator = last_separator or (" and " if separator == ", " else f"{separator}and ")

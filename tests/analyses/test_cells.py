@@ -57,7 +57,7 @@ def test_every_run_is_counted_or_explained(include, counted):
     )
     row = ws.summarize(runs, include=include).iloc[0]
     assert (row.n, row.n_excluded, row["mean"]) == (len(counted), 5 - len(counted), np.mean(counted))
-    assert row.notes.count("1 run excluded") == row.n_excluded
+    assert row.notes.count("1 run was excluded") == row.n_excluded
 
 
 def test_one_run_and_no_runs_get_a_row_and_a_note():
@@ -81,7 +81,7 @@ def test_categories_set_the_order():
 
 
 def test_a_cell_that_mixes_models_says_so():
-    assert "mixes runs of 2 models" in compared(arms([1, 2], [3, 4], model=list("abab")), by=[]).notes[0]
+    assert "runs of 2 models are pooled" in compared(arms([1, 2], [3, 4], model=list("abab")), by=[]).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_one_sided_test_says_so():
 
 def test_runs_with_no_condition_are_mentioned():
     runs = pd.concat([arms([1, 2], [3, 4]), pd.DataFrame({"tokens": [9]})])
-    assert "1 run in the whole dataset excluded (no condition)" in compared(runs).notes[0]
+    assert "runs that have no condition were excluded (1 in the whole dataset)" in compared(runs).notes[0]
 
 
 def test_zeros_and_ones_get_a_hint():

@@ -110,7 +110,7 @@ def test_tasks_and_groups_without_a_partner_are_left_out_and_named():
     runs = made_up("abc").query("not (model == 'b' and task < 2) and not (model == 'c' and condition == 'new')")
     row, logs = ws.interaction(runs, "old", "new").iloc[0], changes(runs, np.log(runs["tokens"]))[2:]
     assert_agrees(row, stats.ttest_rel(logs["b"], logs["a"]))
-    assert "2 tasks excluded (in one group only)" in row["notes"] and "to compare with: c" in row["notes"]
+    assert "2 tasks were excluded (in one group only)" in row["notes"] and "of another model: c" in row["notes"]
 
 
 def test_many_zeros_in_one_group_change_the_scale_of_its_pairs_only():

@@ -29,7 +29,7 @@ def test_a_lost_run_gets_the_highest_value_of_its_task_in_either_arm(runs):
     filled = runs.assign(tokens=runs.tokens.fillna(runs.groupby("task").tokens.transform("max")), error=None)
     row, expected = lost_runs_row(runs), compared(filled, by=[]).iloc[0]
     assert (row.change, row.p, row.n_treatment) == pytest.approx((expected.change, expected.p, 24))
-    assert row.flipped and "8 runs lost to errors" in row.notes and "excluded" not in row.notes
+    assert row.flipped and "8 runs were lost to errors" in row.notes and "excluded" not in row.notes
 
 
 def test_a_lost_run_keeps_a_higher_value_that_it_recorded(runs):
@@ -46,7 +46,7 @@ def test_a_task_that_one_arm_lost_entirely_is_compared_again(runs):
     runs.loc[(runs.task == "t0000") & (runs.condition == "new"), ["error", "tokens"]] = "timeout", np.nan
     runs.loc[runs.task == "t0001", ["error", "tokens"]] = "timeout", np.nan
     row = lost_runs_row(runs)
-    assert (row.n_baseline, row.n_treatment) == (21, 21) and "6 runs excluded" in row.notes
+    assert (row.n_baseline, row.n_treatment) == (21, 21) and "6 runs were excluded" in row.notes
 
 
 def test_a_lost_run_fails_and_gets_the_lowest_score(runs):

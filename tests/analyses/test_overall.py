@@ -13,7 +13,7 @@ def test_overall_is_a_t_interval_on_the_log_ratios():
     row, theirs = ws.overall(tasks(pairs), "old", "new").iloc[0], stats.ttest_1samp(np.log(ratios), 0)
     assert (row.ratio, row.p) == pytest.approx((stats.gmean(ratios), theirs.pvalue))
     assert [row.ratio_low, row.ratio_high] == pytest.approx(np.exp(theirs.confidence_interval()))
-    assert (row.cells, row.cells_lower) == (5, 4) and "1 task excluded (in one arm only)" in row.notes
+    assert (row.cells, row.cells_lower) == (5, 4) and "1 task was excluded (in one arm only)" in row.notes
 
 
 @pytest.mark.parametrize("options", [{}, {"by": "model"}, {"statistic": "mean"}, {"metric": "passed"}])

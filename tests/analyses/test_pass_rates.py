@@ -55,14 +55,14 @@ def test_errors_are_always_shown():
     runs = pd.DataFrame({"task": list("aabb"), "passed": [True, None, None, None], "error": [None, "x", "x", "x"]})
     completed, everything = (ws.pass_rates(runs, k=2, include=each).iloc[0] for each in ("completed", "all"))
     assert (completed.rate, completed.n, completed.n_errors) == (1, 1, 3) and np.isnan(completed.pass_hat_k)
-    assert (everything.rate, everything.n_errors) == (0.25, 3) and "3 errors counted as failing" in everything.notes
+    assert (everything.rate, everything.n_errors) == (0.25, 3) and "3 runs were counted as failing" in everything.notes
 
 
 def test_spending_counts_failed_runs_and_unknown_is_not_zero():
     runs = pd.DataFrame({"passed": [True, False, True], "tokens": [10, 50, 20], "cost_usd": [1, None, 1]})
     row = ws.pass_rates(runs).iloc[0]
     assert (row.tokens_per_pass, row.cost_per_run, row.n_tokens_unknown, row.n_cost_unknown) == (40, 1, 0, 1)
-    assert "1 of 3 runs had no value for cost_usd" in row.notes
+    assert "1 of 3 runs with no value for cost_usd" in row.notes
 
 
 def test_spending_is_that_of_the_runs_that_have_it():
@@ -136,9 +136,11 @@ def test_clusters_that_always_agree_are_worth_one_task_each():
 def test_the_rate_with_errors_is_shown_whenever_errors_were_left_out():
     runs = pd.DataFrame({"passed": [True, True, True, None], "error": [None, None, None, "timeout"]})
     result = ws.pass_rates(runs)
-    assert (result.rate[0], result.rate_with_errors[0]) == (1, 0.75) and "With errors" in ws.table(result).to_text()
+    assert (result.rate[0], result.rate_with_errors[0]) == (1, 0.75) and "Rate if errors fail" in ws.table(
+        result
+    ).to_text()
     for no_errors_left_out in (ws.pass_rates(runs, include="all"), ws.pass_rates(runs.head(3))):
-        assert "With errors" not in ws.table(no_errors_left_out).to_text()
+        assert "Rate if errors fail" not in ws.table(no_errors_left_out).to_text()
 
 
 @pytest.mark.parametrize(
@@ -149,7 +151,7 @@ def test_a_logs_own_accuracy_is_shown_with_the_reason_where_ours_differs(stated,
     runs = pd.DataFrame({"task": list("aabb"), "passed": [True, False, True, None], "error": [None, None, None, "x"]})
     runs = runs.assign(stated_accuracy=stated, stated_runs=4)
     text = " ".join(ws.table(ws.pass_rates(runs)).to_text().split())
-    assert ("Stated" in text and reason in text) if reason else "Stated" not in text
+    assert ("Rate in the log" in text and reason in text) if reason else "Rate in the log" not in text
     assert ws.pass_rates(runs, by="task").stated_rate.isna().all()
 
 

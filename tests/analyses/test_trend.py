@@ -165,7 +165,7 @@ def test_a_cell_that_cannot_be_fitted_has_a_note_and_no_estimate(change, note):
 def test_one_failing_task_is_no_evidence_of_a_trend():
     runs = made_up()
     row = ws.trend(runs.assign(passed=runs["minutes"] != np.unique(runs["minutes"])[-2]), "minutes").iloc[0]
-    assert row["slope"] < 0 and np.isnan(row["p"]) and "rests on a single task" in row["notes"]
+    assert row["slope"] < 0 and np.isnan(row["p"]) and "depends on a single task" in row["notes"]
 
 
 def test_constant_spending_has_no_trend():

@@ -62,7 +62,7 @@ def test_a_response_that_was_cut_to_a_preview_fails_the_audit():
 def test_an_image_is_not_text(unit, size):
     result = ws.audit(ws.load(CASES / "mcp-image-as-text"), {"*": 100}, unit=unit)
     assert values(result, "ok", "max") == [(True, size)]  # {"content":[{"type":"text","text":"A chart of sales."}]}
-    assert "1 response with an image" in result["notes"][0]
+    assert "1 response had an image" in result["notes"][0]
 
 
 def test_a_filtered_rerun_pairs_the_same_tests():

@@ -52,7 +52,7 @@ def test_a_function_gets_the_shared_rules_and_a_rounded_table():
     ]
     np.testing.assert_allclose(result["p90"], [np.nan, 140, 920])
     assert re.search(r"90th percentile.*old +3 +920 +4\.60", repr(result), re.DOTALL)
-    assert "1 run excluded (tokens unknown)" in repr(result)
+    assert "1 run was excluded (tokens unknown)" in repr(result)
 
 
 def test_an_entry_point_gives_a_command(tmp_path):

@@ -4,6 +4,7 @@ import io
 import pickle
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from samples import arms, compared
@@ -105,7 +106,7 @@ def test_each_note_is_printed_once_and_as_it_was_written():
     notes = ["HTTP 429 errors", "HTTP 503 errors", "HTTP 429 errors; gpt-4 is odd", "gpt-5 is odd"]
     table = ws.table(pd.DataFrame({"x": range(4), "notes": notes})).layout
     assert [note.text for note in table.footnotes] == [
-        "In each marked row: HTTP 429 errors.",
+        "HTTP 429 errors.",
         "HTTP 503 errors.",
         "gpt-4 is odd.",
         "gpt-5 is odd.",
@@ -119,6 +120,33 @@ def test_a_footnote_on_a_column_is_shown_only_with_that_column():
     )
     assert footnotes(rows) == ["For Mean, the sample is skewed.", "odd: a remark.", "It is high."]
     assert footnotes(rows, columns=["median"]) == ["odd: a remark."]
+
+
+@pytest.mark.parametrize(
+    ("entry", "printed"),
+    [
+        ((537, 537, 949.6), "537 (537 to 950)"),
+        ((6, 5.214, 6.786), "6.00 (5.21 to 6.79)"),
+        ((10.9, 9.38, 14), "10.9 (9.4 to 14.0)"),
+        ((2, 1.5, 3), "2.0 (1.5 to 3.0)"),
+        ((2, 1, 3), "2 (1 to 3)"),
+        ((1020.4, 949.6, np.inf), "1,020 (950 to ∞)"),
+        ((457.2, 0.003, 914.4), "457 (0.00300 to 914)"),  # an end that is not 0 never looks like 0
+    ],
+)
+def test_an_estimate_and_its_interval_are_rounded_alike(entry, printed):
+    rows = pd.DataFrame([entry], columns=["median", "median_low", "median_high"])
+    assert str(ws.table(rows).layout.columns[0].cells[0]) == printed
+
+
+def test_a_notebook_explains_the_columns_but_an_export_does_not(results):
+    assert "n is given for both arms" in results["compare"]._repr_html_()
+    assert "n is given for both arms" not in ws.table(results["compare"]).to_html()
+
+
+def test_a_lower_confidence_level_is_explained(results):
+    remark = "Where a sample is too small for a 95% interval, the actual confidence level is shown."
+    assert remark in footnotes(results["summarize"]) and remark not in footnotes(results["summarize"], columns=["mean"])
 
 
 def test_an_interval_is_printed_with_the_level_that_it_has():

@@ -90,6 +90,33 @@ def test_pass_rates_say_when_caps_account_for_a_third_of_the_difference(analysis
     assert (f"{in_old} of the 12 failed runs" in str(result)) == is_said
 
 
+@pytest.mark.parametrize(("in_old", "in_new", "is_said"), [(11, 0, True), (3, 0, True), (2, 0, False), (3, 3, False)])
+@pytest.mark.parametrize("analysis", ["rank", "pass_rates"])
+def test_tables_of_pass_rates_say_the_same_about_caps(analysis, in_old, in_new, is_said):
+    result = getattr(ws, analysis)(failing_runs(in_old, in_new))
+    assert result.loc[result["may_trail_by_limits"], "condition"].tolist() == ["old"] * is_said
+    assert (f"{in_old} of the 12 failed runs in old were stopped by a cap" in findings(result)) == is_said
+    assert ("caps may account for much" in str(result).lower() and f" {in_old}/12" in str(result)) == is_said
+    summary = ws.summarize(failing_runs(in_old, in_new), "passed", by="condition")
+    assert ("caps may account for much" in str(summary).lower()) == is_said
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_arm_is_marked_if_any_comparison_with_a_better_arm_mentions_caps(seed):
+    runs, rng = grid(2, condition=list("abcdefg"), task=range(6)), np.random.default_rng(seed)
+    runs["passed"], runs["limit"] = rng.random(len(runs)) < 0.5, np.where(rng.random(len(runs)) < 0.2, "turns", None)
+    pairs = ws.compare(runs, metric="passed", by=[]).query("notes.str.contains('caps may')")
+    expected = set(pairs["baseline"].where(pairs["difference"] > 0, pairs["treatment"]))
+    for result in (ws.rank(runs), ws.pass_rates(runs)):
+        assert set(result.loc[result["may_trail_by_limits"], "condition"]) == expected != set()
+
+
+def test_caps_do_not_explain_a_gap_between_different_tasks():
+    runs = grid(4, condition=["old", "new"], task=["easy", "hard"])
+    runs = runs.assign(passed=runs["task"] == "easy", limit=np.where(runs["task"] == "hard", "turns", None))
+    assert not ws.pass_rates(runs, by=["condition", "task"])["may_trail_by_limits"].any()
+
+
 def test_the_part_due_to_caps_weights_tasks_as_the_difference_does():
     runs = grid(4, condition=["old", "new"], task=range(6)).drop([1, 2, 3, 5])
     runs["limit"] = np.where(runs["passed"], None, "turns")
@@ -103,10 +130,55 @@ def with_errors(counts):
 
 
 def test_a_count_that_holds_for_each_row_says_so():
-    assert "In each row: 4 runs excluded (infrastructure error)." in footnotes(ws.summarize(with_errors([4] * 5)))
+    assert "In each row, 4 runs were excluded (infrastructure error)." in footnotes(ws.summarize(with_errors([4] * 5)))
     notes = footnotes(ws.summarize(with_errors([4, 4, 1])))
-    assert "In each marked row: 4 runs excluded (infrastructure error)." in notes
-    assert "1 run excluded (infrastructure error)." in notes
+    assert "In each of these rows, 4 runs were excluded (infrastructure error)." in notes
+    assert "1 run was excluded (infrastructure error)." in notes
+
+
+def test_a_number_that_is_not_a_count_gets_no_prefix():
+    runs = grid(3, condition=["old", "new"], task=list("abc"), model=["x", "y"])
+    assert footnotes(ws.pass_rates(runs, by="condition"))[1:] == [
+        "Runs of 2 models are pooled.",
+        "With only 3 tasks, the result says little about other tasks.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("metric", "is_share"), [("hit_rate", True), ("score", True), ("cost_usd", False), ("wait_s", False)]
+)
+def test_the_interval_of_a_share_ends_at_one(metric, is_share):
+    runs = grid(1, condition=["old", "new"], task=range(4)).assign(**{metric: [0.5, 0.9, 0.98, 0.99] * 2})
+    for result, end in (
+        (ws.summarize(runs, metric, by="condition"), "mean_high"),
+        (ws.rank(runs, metric, best="high"), "estimate_high"),
+    ):
+        assert (result[end] == 1).all() if is_share else (result[end] > 1).all()
+        assert ("limited to the range 0 to 1" in str(result)) == is_share
+
+
+def test_sensitivity_explains_its_alternatives_and_states_a_scope_only_over_several_tasks():
+    runs = grid(4, condition=["old", "new"], task=list("abc"))
+    by_task, pooled = (ws.sensitivity(runs, "old", "new", by=by, resamples=50) for by in ("task", []))
+    assert "tasks like these" not in ws.table(by_task).caption + ws.plot.sensitivity(by_task).caption
+    assert "tasks like these" in ws.table(pooled).caption
+    assert "“One left out” drops" in footnotes(pooled)[0] and "“One left out” drops" not in footnotes(pooled.head(3))[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "unit"), [({}, "runs"), ({"by": []}, "tasks"), ({"scope": "these-tasks"}, "repeats")]
+)
+def test_a_plan_names_the_unit_of_each_sample_size(options, unit):
+    result = ws.plan(grid(4, condition=["old", "new"], task=list("abc")), "old", change=-0.1, runs=10, **options)
+    assert ws.table(result, columns=["power_at_10"]).layout.columns[0].heading == f"Power with 10 {unit}"
+
+
+def test_tables_of_one_analysis_are_headed_by_what_tells_them_apart(report):
+    table = '[tables.{}]\nanalysis = "pass_rates"\nby = "{}"\n'
+    study = table.format("a", "condition") + table.format("b", "task") + table.format("c", "task")
+    out = report(grid(4, condition=["old", "new"], task=list("abc")), study)
+    headings = re.findall("<h3>(Pass rates.*)</h3>", (out / "report.html").read_text("utf-8"))
+    assert headings == ["Pass rates, by condition", "Pass rates, by task (b)", "Pass rates, by task (c)"]
 
 
 def test_many_different_counts_become_a_column():
@@ -117,10 +189,10 @@ def test_many_different_counts_become_a_column():
     assert shown["n_excluded"] == list("0123457")
     assert [note for note in footnotes(result) if "excluded" in note] == [
         "Reason for the excluded runs: infrastructure error.",
-        "6 runs excluded (infrastructure error).",
-        "1 run excluded (tokens unknown).",
+        "6 runs were excluded (infrastructure error).",
+        "1 run was excluded (tokens unknown).",
     ]
-    assert "5 runs excluded (infrastructure error)." in footnotes(result, columns=["task", "median"])
+    assert "5 runs were excluded (infrastructure error)." in footnotes(result, columns=["task", "median"])
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_an_unfinished_repeat_is_left_out_and_counted():
     partial = runs.iloc[:-5].sample(frac=1, random_state=0)
     result = ws.compare(partial, "old", "new", by=[], planned_repeats=5)
     assert result["p"].item() == look_at(runs.query("repeat <= 2"))["p"]
-    assert "11 runs excluded (repeat not complete)" in result["notes"].item()
+    assert "11 runs were excluded (repeat not complete)" in result["notes"].item()
     assert len(counted_runs(result, partial)) == 32
 
 

@@ -133,7 +133,7 @@ def test_a_tied_cell_does_not_change_its_neighbour():
 def test_an_unknown_value_is_dropped_and_counted():
     row = compare_one([1, 2, np.nan], [3, 4, 5])
     assert (row.p, row.n_baseline, row.n_excluded) == (close(0.2), 2, 1)
-    assert "1 run excluded (tokens unknown)" in row.notes
+    assert "1 run was excluded (tokens unknown)" in row.notes
 
 
 def test_the_effect_is_positive_where_the_treatment_is_higher():

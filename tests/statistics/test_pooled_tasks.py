@@ -91,7 +91,7 @@ def test_identical_repeats_add_no_certainty():
 def test_a_task_that_one_arm_lacks_is_counted_and_left_out():
     row = compare_pooled([([1, 2], [3]), ([4], [6]), ([900, 900, 900], [])])
     assert (row.tasks, row.tasks_unpaired, row.n_excluded, row.median_baseline) == (2, 1, 3, 2)
-    assert "1 task excluded (in one arm only)" in row.notes
+    assert "1 task was excluded (in one arm only)" in row.notes
 
 
 def test_a_change_that_comes_from_the_mix_of_tasks_earns_no_verdict():

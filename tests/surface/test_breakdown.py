@@ -90,7 +90,7 @@ def test_a_run_without_model_calls_stays_in_the_total():
     result = ws.breakdown(log.data())
     assert by_name(result) == pytest.approx({"prompt": 4000 / 3, "read": 200 / 3, "output": 0, "other": 300})
     assert result["tokens_per_call"][0] == pytest.approx(1000)
-    assert "1 run not split" in result["notes"][0] and "1 run excluded" in result["notes"][0]
+    assert "1 run could not be split" in result["notes"][0] and "1 run was excluded" in result["notes"][0]
 
 
 def test_avoidable_tokens_are_what_shorter_responses_really_save():
@@ -100,7 +100,7 @@ def test_avoidable_tokens_are_what_shorter_responses_really_save():
     assert result.loc["read", "avoidable"] == pytest.approx(
         before.runs[0]["input_tokens"] - after.runs[0]["input_tokens"]
     )
-    assert "assumed to make the same calls" in result.loc["read", "notes"]
+    assert "would make the same calls" in result.loc["read", "notes"]
     assert result["avoidable"].count() == 1
     with pytest.raises(ws.OptionError, match="Did you mean 'read'"):
         ws.breakdown(before.data(), budgets={"raed": 400})
@@ -133,7 +133,7 @@ def test_what_is_missing_is_named():
 def test_the_fit_recovers_hidden_model_calls(seed, scale, most_steps):
     log = Log().random_runs(40, seed, prompt=5000, scale=scale, most_steps=most_steps)
     result, truth = ws.breakdown(log.data(turns=False)), log.mean_truth()
-    assert result["estimated"].all() and result["fit_error"].max() < 0.02 and "an estimate" in result["notes"][0]
+    assert result["estimated"].all() and result["fit_error"].max() < 0.02 and "is estimated" in result["notes"][0]
     assert result["model_calls"][0] == pytest.approx(truth.pop("model_calls"), rel=0.02)
     assert by_name(result) == pytest.approx({**truth, "other": 0}, abs=0.02 * result["total"][0])
 

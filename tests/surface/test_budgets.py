@@ -96,7 +96,7 @@ def test_an_unmeasured_response_is_never_within_budget():
 def test_a_tool_without_a_budget_has_no_verdict():
     row = ws.audit(sized(a=[5], b=[50]), {"a": 10}).iloc[1]
     assert row[["ok", "n_over", "budget"]].isna().all()
-    assert (row["max"], row["notes"]) == (50, "1 response without a budget")
+    assert (row["max"], row["notes"]) == (50, "1 response had no budget")
 
 
 def test_a_cell_of_several_tools_holds_each_to_its_own():

@@ -77,7 +77,7 @@ def test_the_difference_names_each_field_that_changed():
 def test_a_page_that_only_one_catalog_has_is_pointed_out():
     result = ws.catalog_diff(offered(("a", "/", FIND), ("a", "/p", READ), ("b", "/", FIND)), "a", "b")
     assert result[["tool", "status"]].to_numpy().tolist() == [["read", "removed"]]
-    assert "check they were captured" in result["notes"].item()
+    assert "check that they were captured" in result["notes"].item()
 
 
 def test_data_without_a_catalog_is_refused():

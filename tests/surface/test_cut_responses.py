@@ -56,7 +56,7 @@ def test_a_response_that_only_speaks_of_cuts_passes(result):
 def test_media_is_not_measured(block):
     row = audited(json.dumps([CAPTION, block]))
     assert (row["ok"], row["max"]) == (True, len('[{"type":"text","text":"A chart."}]'))
-    assert "1 response with an image" in row["notes"]
+    assert "1 response had an image" in row["notes"]
 
 
 def test_base64_inside_text_is_text():

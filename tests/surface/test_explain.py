@@ -93,7 +93,7 @@ def test_the_founding_studys_rises_are_extra_model_calls(example, treatment, tas
 def test_arms_that_cannot_be_split_keep_their_difference():
     data = Log().run(STEPS).run(STEPS, prompt=900, condition="new").data(turns=False)
     result = ws.explain(data, "old", "new")
-    assert by_name(result, "difference") == {"other": -300} and "not split" in result["notes"][0]
+    assert by_name(result, "difference") == {"other": -300} and "not be split" in result["notes"][0]
 
 
 @pytest.mark.parametrize("by", [[], ["task"], ["model"], ["task", "model"]])

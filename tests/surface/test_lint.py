@@ -53,12 +53,12 @@ MORE = {"has_more": True, "next_offset": 2}
 @pytest.mark.parametrize(
     ("calls", "ok", "reason"),
     [
-        ([({}, ranked(3, 2, **MORE)), ({"offset": 2}, ranked(2, 1))], True, "Sorted"),
-        ([({"offset": 2}, ranked(2, 1)), ({}, ranked(3, 2, **MORE))], True, "Sorted"),
-        ([({}, ranked(3, 2, **MORE)), ({"offset": 2}, ranked(9))], False, "item 3, past the first page of 2"),
-        ([({}, ranked(3, 2, **MORE)), ({"limit": 9}, ranked(3, 2, 9))], False, "item 3, past the first page"),
-        ([({}, ranked(9, 1, nextCursor="c")), ({"cursor": "c"}, ranked(5))], False, "5 comes after 1"),
-        ([({}, ranked(3, 2, page=1, totalPages=2)), ({"page": 2}, ranked(4))], False, "item 3"),
+        ([({}, ranked(3, 2, **MORE)), ({"offset": 2}, ranked(2, 1))], True, "is sorted"),
+        ([({"offset": 2}, ranked(2, 1)), ({}, ranked(3, 2, **MORE))], True, "is sorted"),
+        ([({}, ranked(3, 2, **MORE)), ({"offset": 2}, ranked(9))], False, "first page has only 2 items"),
+        ([({}, ranked(3, 2, **MORE)), ({"limit": 9}, ranked(3, 2, 9))], False, "(9), but the first page"),
+        ([({}, ranked(9, 1, nextCursor="c")), ({"cursor": "c"}, ranked(5))], False, "5 follows one with 1"),
+        ([({}, ranked(3, 2, page=1, totalPages=2)), ({"page": 2}, ranked(4))], False, "Item 3"),
         (
             [
                 ({}, ranked(3, 2, totalPages=2)),
@@ -66,13 +66,13 @@ MORE = {"has_more": True, "next_offset": 2}
                 ({"page": 2}, ranked(1)),
             ],
             True,
-            "Sorted",
+            "is sorted",
         ),
-        ([({"q": "a"}, ranked(3, 2, **MORE)), ({"q": "b", "offset": 2}, ranked(9))], True, "Sorted"),
-        ([({}, ranked(1, 2, key="distance", **MORE))], True, "Sorted"),
-        ([({}, ranked(3, 2, **MORE)), ({"offset": 2.0}, ranked(9))], False, "item 3"),
-        ([({}, ranked(3, 2, **MORE)), ({"offset": "2"}, ranked(9))], False, "item 3"),
-        ([({}, ranked(1, 2))], True, "no response was truncated"),
+        ([({"q": "a"}, ranked(3, 2, **MORE)), ({"q": "b", "offset": 2}, ranked(9))], True, "is sorted"),
+        ([({}, ranked(1, 2, key="distance", **MORE))], True, "is sorted"),
+        ([({}, ranked(3, 2, **MORE)), ({"offset": 2.0}, ranked(9))], False, "Item 3"),
+        ([({}, ranked(3, 2, **MORE)), ({"offset": "2"}, ranked(9))], False, "Item 3"),
+        ([({}, ranked(1, 2))], True, "never truncated"),
     ],
 )
 def test_ranking(calls, ok, reason):
@@ -111,7 +111,7 @@ def test_the_corpus_hides_its_best_edge_only_in_delta(corpus):
     result = ws.lint(ws.load(corpus / "webmcp-study"))
     failed = result.query("n_failed > 0")
     assert failed[["condition", "tool", "check"]].to_numpy().tolist() == [["delta", "get_related_posts", "ranking"]]
-    assert "the highest `weight` (1) is item 6, past the first page of 5" in failed["reason"].item()
+    assert "Item 6 has the highest `weight` (1), but the first page has only 5 items" in failed["reason"].item()
     assert "best first" in result.query("condition == 'delta-rerun' and check == 'ranking'")["reason"].item()
 
 

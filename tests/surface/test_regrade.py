@@ -38,8 +38,8 @@ def test_runs_flip_both_ways_and_the_rest_keep_their_verdict(data, checks):
     assert result["score"].head(3).tolist() == [1, 0.5, 1]
     assert result.query("flipped")["run_id"].tolist() == ["b", "c"]
     assert result["notes"].tail(2).tolist() == [
-        "not regraded (infrastructure error)",
-        "not regraded (no check applies)",
+        "the run was not regraded, because it had an infrastructure error",
+        "the run was not regraded, because no check applies to it",
     ]
     assert data.runs["passed"].tolist() == [True, True, False, pd.NA, True]
 

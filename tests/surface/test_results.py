@@ -59,7 +59,7 @@ def findings(result):
 @pytest.mark.parametrize(
     ("name", "first"),
     [
-        ("audit", "The responses that exceeded their budget were 0 of 1 in new and 1 of 2 in old."),
+        ("audit", "The budget was exceeded by 0 of 1 response in new and 1 of 2 responses in old."),
         ("breakdown", "The prompt averages 1,000 tokens and is sent again with every model call. It took 51.5% of all"),
         ("catalog", "In new, the tool definitions add"),
         ("catalog_diff", "From old to new, 2 tools were changed: find and read."),

@@ -55,7 +55,7 @@ def test_unrecorded_calls_are_not_taken_for_none():
     data = recorded(({}, called("x")), ({}, []), ({"tool_calls": None}, []), ({"condition": "b", "tool_calls": 3}, []))
     result = ws.sequences(data)
     assert result["n"].tolist() == [1, 1, 0]
-    assert set(result["notes"]) == {"1 run excluded (tool calls unknown)"}
+    assert set(result["notes"]) == {"1 run was excluded (tool calls unknown)"}
     idle = ws.tool_use(data).query("tool == '(no tool)'")
     assert idle["n"].tolist() == [2, 0]
     assert idle["share"].iloc[0] == 0.5
@@ -98,7 +98,7 @@ def test_tool_use_counts_errors_loops_and_spend():
         2,
         4,
     ]
-    assert set(result["notes"]) == {"1 run excluded (infrastructure error)"}
+    assert set(result["notes"]) == {"1 run was excluded (infrastructure error)"}
 
 
 def test_what_a_log_does_not_say_is_null():
@@ -136,7 +136,7 @@ def test_context_growth_follows_the_agent_alone():
     columns = ["turn", "n", "median_tokens", "median_total", "mean_total"]
     assert result[columns].head(2).to_numpy().tolist() == [[1, 3, 15, 15, 15], [2, 2, 40, 40, 30]]
     assert result["n"].iloc[2] == 0
-    assert "1 run excluded" in result["notes"].iloc[0]
+    assert "1 run was excluded" in result["notes"].iloc[0]
     assert "totals leave out 1 run" in result["notes"].iloc[0]
 
 

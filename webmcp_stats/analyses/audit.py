@@ -90,15 +90,15 @@ def audit(
 
     notes = Notes(cells.size)
     for marked, remark in (
-        (unmeasured, "could not be measured"),
-        (unlimited, "without a budget"),
-        (truncated, "cut by the client for being too large, and measured as cut"),
-        (has_image, "with an image or other media, of which only the text was measured"),
+        (unmeasured, "{} could not be measured"),
+        (unlimited, "{} had no budget"),
+        (truncated, "the client truncated {}, so only the truncated size is known"),
+        (has_image, "{} had an image or other media, and only the text was measured"),
     ):
         counts = cells.tally(marked)
-        notes.add_each(counts > 0, lambda n, text=remark: f"{counted(n, 'response')} {text}", counts)
+        notes.add_each(counts > 0, lambda n, text=remark: text.format(counted(n, "response")), counts)
     differ = (tightest < largest["limit"]).to_numpy()
-    notes.add(differ, "budget: budgets differ within the cell and each response is held to its own")
+    notes.add(differ, "budget: the responses in the row have different budgets, and each was checked against its own")
 
     worst = _worst(rows, cells, np.where(has_budget[cells.codes], sizes / limits, sizes), truncated)
     columns = {
@@ -148,25 +148,28 @@ def _worst(
 
 def _caption(result: pd.DataFrame, _labels: Labels) -> str:
     unit = UNITS.get(constant(result, "unit"))
-    return "Responses against their budgets" + (f", in {unit}" if unit else "")
+    return "Response sizes and their budgets" + (f", in {unit}" if unit else "")
 
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     """How many responses of each arm were over budget, and then the tools at fault in each."""
     judged = result.dropna(subset="n_over")
     arms = each_arm(judged, labels)
-    counts = [f"{rows['n_over'].sum():,} of {rows['n'].sum():,}{name and f' in {name}'}" for name, rows in arms]
+    counts = [
+        f"{rows['n_over'].sum():,} of {counted(rows['n'].sum(), 'response')}{name and f' in {name}'}"
+        for name, rows in arms
+    ]
     if counts:
-        yield Finding(f"The responses that exceeded their budget were {some_of(counts)}.", judged.index.tolist())
+        yield Finding(f"The budget was exceeded by {some_of(counts)}.", judged.index.tolist())
     failing = [(name, rows[rows["n_over"] > 0]) for name, rows in arms if rows["n_over"].any()]
     failing.sort(key=lambda arm: -arm[1]["utilization"].max())
     for name, rows in failing[: MOST_FINDINGS - 2 - bool(judged["n_truncated"].any())]:
         yield Finding(in_arm(name, _describe_excess(rows, labels)), rows.index.tolist())
     if len(cut := judged[judged["n_truncated"] > 0]):
-        text = f"The client cut {counted(cut['n_truncated'].sum(), 'response')} for being too large, which fails"
-        yield Finding(f"{text} {counted(len(cut), 'row')} of the table.", cut.index.tolist())
+        text = f"The client truncated {counted(cut['n_truncated'].sum(), 'response')} for being too large"
+        yield Finding(f"{text}, so the check fails in {counted(len(cut), 'row')}.", cut.index.tolist())
     if len(unmeasured := judged[~judged["ok"] & (judged["n_over"] + judged["n_truncated"] == 0)]):
-        text = f"Some responses could not be measured, which fails {counted(len(unmeasured), 'row')} of the table."
+        text = f"Some responses could not be measured, so the check fails in {counted(len(unmeasured), 'row')}."
         yield Finding(text, unmeasured.index.tolist())
 
 
@@ -177,11 +180,12 @@ def _describe_excess(rows: pd.DataFrame, labels: Labels) -> str:
     if not pd.isna(worst["budget"]):
         size = f"had {quantity(worst['max'])} {UNITS[worst['unit']]}, against a budget of {quantity(worst['budget'])}"
     others = [label(tool, labels) for tool in rows["tool"].dropna().unique() if tool != worst["tool"]] if source else []
-    return f"the worst response{source} {size}." + f" Responses of {some_of(others)} were over too." * bool(others)
+    also = f" Some responses of {some_of(others)} also exceeded their budget." if others else ""
+    return f"the response furthest over budget{source} {size}.{also}"
 
 
 def _methods(result: pd.DataFrame) -> Iterator[str]:
-    yield "Every tool response was held to its tool's budget, whatever became of its run."
+    yield "Every tool response was checked against its tool's budget, including those of runs that failed."
     for unit in result["unit"].unique():
         yield TOKENIZER_SENTENCE if unit == "tokens" else f"Characters were counted as {_CHARS_METHOD}."
 
@@ -201,16 +205,18 @@ def _table(result: pd.DataFrame) -> list[str]:
 
 
 ANALYSIS = Analysis(
-    title="Responses against their budgets",
+    title="Response sizes and their budgets",
     statistic="max",
     columns={
         "n": Field("n", "n is the number of responses that were measured."),
         "median": Field("Median"),
         "max": Field("Max"),
         "budget": Field("Budget"),
-        "utilization": Field("Used", "Used is the largest share of its budget that a response took.", percent),
-        "n_over": Field("Over", "Over is the number of responses that were larger than their budget."),
-        "n_truncated": Field("Cut", "Cut is the number of responses that the client shortened for being too large."),
+        "utilization": Field("Budget used", "“Budget used” is the largest response as a share of its budget.", percent),
+        "n_over": Field("Over budget", "“Over budget” is the number of responses that were larger than their budget."),
+        "n_truncated": Field(
+            "Truncated", "“Truncated” is the number of responses that the client shortened for being too large."
+        ),
         "ok": Field("OK", "A row is OK if every response was measured whole and was within its budget."),
         "worst": Field("Worst"),
         "run_id": Field("Run with the largest response"),

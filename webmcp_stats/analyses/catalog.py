@@ -19,7 +19,7 @@ from webmcp_stats.results.tool_definitions import offer_columns, offers
 from webmcp_stats.wording import counted
 
 _BY = Default(("condition", "url"))
-METHOD = f"name, description and input schema as compact JSON, in {TOKEN_METHOD}"
+METHOD = f"a definition is its name, description and input schema as compact JSON; {TOKEN_METHOD}"
 
 
 @declared
@@ -132,10 +132,10 @@ ANALYSIS = Analysis(
         "tokens": Field("Tokens"),
         "page_tokens": Field("Page total", "The page total is the tokens of all definitions on the page."),
         "full_tokens": Field(
-            "With every tool", "With every tool is the page total if all the site's tools were offered."
+            "With every tool", "“With every tool” is the page total if all the site's tools were offered."
         ),
         "saved_tokens": Field("Saved tokens"),
-        "saved_share": Field("Saved", "Saved is the share of tokens saved by not offering every tool.", percent),
+        "saved_share": Field("Saved", "“Saved” is the share of tokens saved by not offering every tool.", percent),
         "budget": Field("Budget"),
         "ok": Field("OK", "A row is OK if its page total is complete and within the budget."),
     },

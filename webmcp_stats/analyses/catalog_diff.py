@@ -75,7 +75,9 @@ def catalog_diff(data: Data, baseline: str, treatment: str, *, on: str = "condit
         notes.add(may_be_unlisted, f"the tool list of {name} has further pages, which may include this tool")
     elsewhere = [tool for its in pages for tool, urls in its.items() if not urls & on_both]
     is_unmatched = is_whole_tool & table["tool"].isin(elsewhere)
-    notes.add(is_unmatched.to_numpy(), "the other catalog has none of this tool's pages, so check they were captured")
+    notes.add(
+        is_unmatched.to_numpy(), "the other catalog has none of this tool's pages, so check that they were captured"
+    )
 
     sizes = [table["tool"].map(side.groupby("tool")["tokens"].max()).astype("Int64") for side in sides]
     columns = {

@@ -103,7 +103,7 @@ def channels(data: Data, tool: str | None = None, *, pages: Names | None = None)
         "channel": table["channel"],
         **{name: table[name].astype("Int64") for name in _SIZES},
         **ratios,
-        "method": f"documents only, uncompressed; {TOKEN_METHOD}",
+        "method": f"pages were measured uncompressed, without linked files; {TOKEN_METHOD}",
         "notes": notes.column,
     }
     return result_table(cells.keys.dropna(axis=1, how="all").take(cell).reset_index(drop=True), columns)
@@ -148,7 +148,9 @@ ANALYSIS = Analysis(
         "bytes": Field("Bytes"),
         "tokens": Field("Tokens"),
         "bytes_ratio": Field("Byte ratio"),
-        "tokens_ratio": Field("Token ratio", "The token ratio is the row's tokens divided by the tool's tokens."),
+        "tokens_ratio": Field(
+            "Ratio to the tool", "The ratio to the tool is the row's tokens divided by the tool's tokens."
+        ),
     },
     table=("channel", "requests", "bytes", "tokens", "tokens_ratio"),
     caption=lambda *_: "The size of the same content as a page and as a tool's response",

@@ -92,7 +92,8 @@ def context_growth(data: Data, *, by: Names = _BY, include: Include = "completed
         "median_total": rows["total"],
         "mean_total": rows["spent"] / n_summable.where(n_summable > 0),
         "include": include,
-        "method": "the main agent's model calls; mean_total: runs that have already ended are included",
+        "method": "only the main agent's model calls are counted; "
+        "mean_total: a run that has already ended counts with its final total",
         "notes": notes.column[cell],
     }
     return result_table(cells.keys.take(cell).reset_index(drop=True), columns)
@@ -130,8 +131,12 @@ ANALYSIS = Analysis(
         "q1": Field("Lower quartile", format=rounded_tokens),
         "q3": Field("Upper quartile", format=rounded_tokens),
         "median_input_tokens": Field("Median input", format=rounded_tokens),
-        "median_total": Field("Median total", "A total is a run's tokens so far, including this call.", rounded_tokens),
-        "mean_total": Field("Mean total", "The last mean total is the mean tokens of a whole run.", rounded_tokens),
+        "median_total": Field(
+            "Median running total", "A running total is a run's tokens so far, including this call.", rounded_tokens
+        ),
+        "mean_total": Field(
+            "Mean running total", "The last mean running total is the mean tokens of a whole run.", rounded_tokens
+        ),
     },
     table=("turn", "n", "median_tokens", "median_input_tokens", "median_total", "mean_total"),
     caption=caption_with_runs("Tokens of each model call, and their running total"),

@@ -117,7 +117,7 @@ def pass_curve(
     runs.note_mixing(notes, kept)
     of_cells = {"n": runs.cells.tally(kept), "n_excluded": runs.cells.tally(~kept)} | curves.totals()
     _note_cells(notes, of_cells, curves.units, spending, cluster)
-    effective = f" at the effective number of runs, clustered by {cluster or 'task'}"
+    effective = f", adjusted for clustering by {cluster or 'task'}"
     methods = describe_kinds(lambda is_pooled: "Wilson's interval" + effective * is_pooled, curves.units.sizes > 1)
 
     cell = np.repeat(np.arange(runs.cells.size), len(limits))
@@ -127,7 +127,10 @@ def pass_curve(
     of_rows |= {name: values[cell] for name, values in of_cells.items()}
     of_rows |= {"budget": np.tile(limits, runs.cells.size), "method": np.array(methods, object)[cell]}
     notes = Notes.after(notes.column[cell])
-    notes.add(of_rows["n_capped"] > 0, "a cap stopped failed runs below this budget, and they might have passed later")
+    notes.add(
+        of_rows["n_capped"] > 0,
+        "a cap stopped some failed runs before they reached this budget, and they might have gone on to pass",
+    )
     return result_table(runs.cells.keys.take(cell).reset_index(drop=True), columns | of_rows | {"notes": notes.column})
 
 
@@ -202,7 +205,7 @@ class _Curves:
 
 def _note_cells(notes: Notes, columns: ResultColumns, units: Units, spending: str, cluster: str | None) -> None:
     passes, unknown = columns["n"] - columns["n_failed"], columns["n_unknown"]
-    notes.add(columns["n"] == 0, "no runs with a verdict")
+    notes.add(columns["n"] == 0, "no run has a verdict")
     notes.add((unknown > 0) & (unknown == passes), f"no passing run has a value for {spending}")
     notes.add_each(
         (unknown > 0) & (unknown < passes),
@@ -214,7 +217,7 @@ def _note_cells(notes: Notes, columns: ResultColumns, units: Units, spending: st
         passes,
     )
     note_few_units(notes, units.counts, cluster)
-    notes.add((units.counts == 1) & (units.sizes > 1), "the tasks are all in one cluster, which gives no interval")
+    notes.add((units.counts == 1) & (units.sizes > 1), "there is no interval, because the tasks are all in one cluster")
 
 
 def _checked(budgets: float | Sequence[float]) -> Floats:
@@ -251,8 +254,8 @@ def _table(result: pd.DataFrame) -> list[str]:
 
 def _caption(result: pd.DataFrame, labels: Labels) -> str:
     spending = constant(result, "spending")
-    of_what = "" if spending is None else f" of {metric_name(spending, labels)}"
-    return f"Pass rates within each budget{of_what}, {subject(result, labels)}".rstrip(", ")
+    of_what = "" if spending is None else f" for {metric_name(spending, labels)}"
+    return f"The share of runs that passed within each budget{of_what}, {subject(result, labels)}".rstrip(", ")
 
 
 def _budget_heading(result: pd.DataFrame, labels: Labels) -> str:
@@ -261,7 +264,7 @@ def _budget_heading(result: pd.DataFrame, labels: Labels) -> str:
 
 def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
     if result["rate"].isna().all():
-        yield Finding("No cell has a pass curve. The notes of the table say why.", result.index.tolist())
+        yield Finding("No pass curve could be computed. The notes of the table say why.", result.index.tolist())
     for spending, rows in result.dropna(subset="rate").groupby("spending", sort=False):
         rows = rows.sort_values("budget", kind="stable")
         yield _widest_gap(rows, str(spending), labels)
@@ -372,10 +375,12 @@ ANALYSIS = Analysis(
         "n_passed": Field("Passed", "Passed 30/50 means that 30 of 50 runs passed within the budget.", out_of="n"),
         "rate": Field("Rate", "The rate is the mean of the tasks' pass rates within the budget.", percent),
         "n_capped": Field(
-            "Capped", "Capped counts the failed runs that a limit, such as one on turns, stopped below the budget."
+            "Capped", "“Capped” counts the failed runs that a limit, such as one on turns, stopped below the budget."
         ),
         "rate_ceiling": Field(
-            "Ceiling", "The ceiling is the rate if every capped run had gone on to pass within the budget.", percent
+            "Rate if capped runs passed",
+            "The rate if capped runs passed assumes that each would have gone on to pass within the budget.",
+            percent,
         ),
         "capped_from": Field("Capped from"),
         "n_failed": Field("Failed"),

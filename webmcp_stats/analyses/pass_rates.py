@@ -9,13 +9,19 @@ import pandas as pd
 
 from webmcp_stats.errors import DataError, OptionError
 from webmcp_stats.render.result import declared
+from webmcp_stats.results.capped_failures import (
+    CAPPED_FAILURES_OF_ROWS,
+    capped_column,
+    capped_gap_columns,
+    capped_gap_findings,
+)
 from webmcp_stats.results.cells import Notes, ResultColumns, cell_codes, describe_kinds, result_table
 from webmcp_stats.results.declaration import Analysis, Field, Finding
 from webmcp_stats.results.disruptions import DISRUPTED, disrupted
 from webmcp_stats.results.estimate_fields import CLUSTER, WEIGHTS, has_any
 from webmcp_stats.results.inclusion import Include, errored
 from webmcp_stats.results.inputs import Data, Default, Names, has_values, numbers
-from webmcp_stats.results.metadata import row_names, subject, with_interval
+from webmcp_stats.results.metadata import grouping, row_names, subject, with_interval
 from webmcp_stats.results.option_checks import check_fraction, whole_numbers
 from webmcp_stats.results.rounding import Labels, percent
 from webmcp_stats.results.runs import Runs, note_few_units
@@ -147,7 +153,8 @@ def pass_rates(
     DataFrame
         A row for each cell and k. The counts are n, n_passed, n_errors, n_limited (stopped by a cap), n_disrupted
         (counted although a provider or grader failed), n_excluded, tasks and tasks_solved (more than half of the
-        task's runs passed).
+        task's runs passed). n_failed_at_limit counts those of the n_failed that a cap stopped, and
+        may_trail_by_limits marks a row in which they make up a third or more of the gap to a higher rate.
 
         These estimates each have `_low` and `_high`: rate, pass_at_k, pass_hat_k, tokens_per_run, cost_per_run,
         tokens_per_pass and cost_per_pass. Spending includes failed runs. It leaves out the runs whose tokens or cost
@@ -188,16 +195,19 @@ def pass_rates(
     passes, notes = Passes(runs, measured.values, measured.kept, confidence), measured.notes
     runs.note_mixing(notes, measured.kept)
     columns = {"include": include, "clustered_by": cluster or np.nan} | _rate_columns(passes, include, notes)
+    columns |= capped_gap_columns(
+        runs, measured, lambda each: replace(passes, outcomes=each).rates.rate, runs.same_tasks
+    )
     if weights is not None:
         columns["weighted_by"] = weights
     for name, short_name in _SPENDING.items():
         columns |= _spending_columns(passes, name, short_name, notes)
 
     def method(is_pooled: bool) -> str:
-        effective = f" at the effective number of runs, clustered by {cluster or 'task'}" if is_pooled else ""
+        effective = f", adjusted for clustering by {cluster or 'task'}" if is_pooled else ""
         return (
-            f"Wilson's interval{effective}; pass_at_k, pass_hat_k: the unbiased estimate; "
-            "tokens_per_pass, cost_per_pass: an interval that combines those of the mean spending and the rate"
+            f"Wilson's interval{effective}; pass_at_k, pass_hat_k: the unbiased estimate from each task's runs; "
+            "tokens_per_pass, cost_per_pass: the intervals of the mean spending and of the pass rate are combined"
         )
 
     columns["method"] = describe_kinds(method, passes.rates.units.sizes > 1)
@@ -215,9 +225,9 @@ def _rate_columns(passes: Passes, include: Include, notes: Notes) -> ResultColum
     with_errors = Passes(runs, everything.values, everything.kept, passes.confidence).rates.rate
     of_runs, stated = divide(n_passed, counted_runs), stated_rates(runs)
 
-    notes.add(counted_runs == 0, "no runs with a verdict")
+    notes.add(counted_runs == 0, "no run has a verdict")
     note_few_units(notes, rates.units.counts, runs.cluster)
-    notes.add((rates.units.counts == 1) & (tasks > 1), "the tasks are all in one cluster, which gives no interval")
+    notes.add((rates.units.counts == 1) & (tasks > 1), "there is no interval, because the tasks are all in one cluster")
     why = "tasks with more runs count for more, whereas the rate gives every task the same weight"
     why = "the weights are not used" if runs.weighted_by else why
     notes.add(np.abs(of_runs - rates.rate) > _SAME_RATE, f"rate_of_runs: {why}")
@@ -254,10 +264,10 @@ def _spending_columns(passes: Passes, name: str, short_name: str, notes: Notes) 
     if not known.any():
         return dict.fromkeys(names, np.nan) | counts
     columns = dict(zip(names, passes.spending(values), strict=True))
-    notes.add((unknown > 0) & (known == 0), f"{per_run}, {per_pass}: no run has a value for {name}")
+    notes.add((unknown > 0) & (known == 0), f"no run has a value for {name} ({per_run}, {per_pass})")
     notes.add_each(
         (unknown > 0) & (known > 0),
-        lambda n, of: f"{per_run}, {per_pass}: {n:,} of {of:,} runs had no value for {name} and could not be included",
+        lambda n, of: f"spending leaves out the {n:,} of {of:,} runs with no value for {name} ({per_run}, {per_pass})",
         unknown,
         unknown + known,
     )
@@ -291,7 +301,10 @@ def _differs_from_rate(result: pd.DataFrame, column: str) -> bool:
 
 def _table(result: pd.DataFrame) -> list[str]:
     left_out_errors = has_any(result, "n_errors") and constant(result, "include") != "all"
-    counts = ["n_passed", *(name for name in ("n_errors", "n_limited", "n_disrupted") if has_any(result, name))]
+    counts = [
+        "n_passed",
+        *(name for name in ("n_errors", capped_column(result), "n_disrupted") if has_any(result, name)),
+    ]
     rates = ["rate", *(["rate_with_errors"] if left_out_errors else [])]
     rates += [name for name in ("rate_of_runs", "stated_rate") if _differs_from_rate(result, name)]
     if "k" in result and result["k"].nunique() > 1:
@@ -318,6 +331,7 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         )
     else:
         yield Finding(with_design(rows, labels, f"the pass rate was {listed(cells)}."), rows.index.tolist(), ["rate"])
+    yield from capped_gap_findings(rows, names)
     has_errors = ((rows["n_errors"] > 0) & (rows["include"] != "all")).to_numpy()
     if has_errors.any():
         with_errors = [
@@ -356,14 +370,18 @@ ANALYSIS = Analysis(
         "n_passed": Field("Passed", out_of="n"),
         "n_errors": Field("Errors", "An error is a run that has no verdict because the infrastructure failed."),
         "n_limited": Field("Capped", "A capped run was stopped by a cap on turns, time or tokens."),
-        "rate": Field("Rate", "The rate is the mean of the tasks' pass rates, using any weights.", percent),
-        "rate_with_errors": Field("With errors", "The rate with errors counts each error as a failure.", percent),
-        "rate_of_runs": Field(
-            "Of runs", "The rate of runs is the number of passes divided by the number of runs.", percent
+        "rate": Field("Rate", "The rate is the mean of the tasks' pass rates.", percent),
+        "rate_with_errors": Field(
+            "Rate if errors fail", "The rate if errors fail counts each run with an error as a failure.", percent
         ),
-        "stated_rate": Field("Stated", "The stated rate is the one that the log itself gives.", percent),
+        "rate_of_runs": Field(
+            "Share of runs", "The share of runs is the number of passes divided by the number of runs.", percent
+        ),
+        "stated_rate": Field(
+            "Rate in the log", "The rate in the log is the one that the benchmark itself reported.", percent
+        ),
         "tasks": Field("Tasks"),
-        "tasks_solved": Field("Solved", "A task is solved when over half of its runs pass.", out_of="tasks"),
+        "tasks_solved": Field("Tasks solved", "A task is solved when over half of its runs pass.", out_of="tasks"),
         "k": Field("k", names_row=True),
         "pass_at_k": Field(
             lambda result, _: _with_k("pass@k", result),
@@ -381,12 +399,13 @@ ANALYSIS = Analysis(
         "cost_per_pass": Field("USD/pass", _PER_PASS),
         "n_tokens_unknown": Field("Tokens unknown"),
         "n_cost_unknown": Field("Cost unknown"),
+        **CAPPED_FAILURES_OF_ROWS,
         **DISRUPTED,
         **CLUSTER,
         **WEIGHTS,
     },
     table=_table,
-    caption=lambda result, labels: f"Pass rates, {subject(result, labels)}".rstrip(", "),
+    caption=lambda result, labels: f"Pass rates{grouping(result, labels)}, {subject(result, labels)}".rstrip(", "),
     findings=_findings,
     methods=_methods,
     figures=("pareto", "pass_k"),

@@ -142,6 +142,20 @@ def _pairs_of_arms(pilot: Runs, others: Comparisons | None, include: Include) ->
 
 
 _MOST_POWERS_SHOWN = 5
+_POWER = "Power is the chance that an experiment detects the change, if the change is real."
+
+
+def _write_power(power: float) -> str:
+    return ">99.9%" if power > 0.9995 else percent(power)
+
+
+def _power_heading(result: pd.DataFrame, _labels: Labels) -> str:
+    if has_any(result, "repeats_needed"):
+        return "Power with {} repeats"
+    if not has_any(result, "repeats"):
+        return "Power with {} runs"
+    return "Power with {} runs or tasks" if result["repeats"].hasnans else "Power with {} tasks"
+
 
 COLUMNS = {
     "change": Field("Change", format=signed_percent, is_setting=True),
@@ -151,21 +165,22 @@ COLUMNS = {
     "repeats": Field(
         "Repeats", "Repeats is the number of runs of each task with each model, in each arm.", names_row=True
     ),
-    "power": Field(
-        "Power now", "Power now is the chance that an experiment of the pilot's size would detect the change.", percent
-    ),
+    "power": Field("Power at the pilot's size", format=_write_power, footnote=_POWER),
     "tasks_needed": Field("Tasks needed"),
     "repeats_needed": Field(
         "Repeats needed", "The repeats needed are the runs of each task with each model, in each arm."
     ),
-    "runs_needed": Field("Runs needed", "Runs needed is the total number of runs in each arm."),
-    "runs_floor": Field("Minimum", "With fewer runs per arm than the minimum, no result can be significant."),
-    "repeat_share": Field(
-        "Removable",
-        "Removable is the share of the variance that is noise between runs, which more repeats reduce.",
-        percent,
+    "runs_needed": Field("Runs needed per arm"),
+    "runs_floor": Field(
+        "Minimum runs", footnote="With fewer runs per arm than the minimum, no result can be significant."
     ),
-    "power_at_{}": Field("At {}", "At 10 is the power with 10 runs per arm, 10 tasks or 10 repeats.", percent),
+    "repeat_share": Field(
+        "Run-to-run variance",
+        format=percent,
+        footnote="Run-to-run variance is the share of the total variance that lies between repeats of the same task. "
+        "More repeats reduce only that share, whereas more tasks reduce all of it.",
+    ),
+    "power_at_{}": Field(_power_heading, format=_write_power, footnote=_POWER),
     **SCOPE,
 }
 
@@ -223,8 +238,8 @@ def _tasks_or_repeats(rows: pd.DataFrame) -> str:
     ]
     share = rows["repeat_share"].iloc[0]
     advice = "so adding tasks helps more than adding repeats" if share < 0.5 else "so adding repeats also helps"
-    removable = "" if pd.isna(share) else f" Noise between runs makes up {percent(share)} of the variance, {advice}."
-    return f"{', or '.join(options)}.{removable}"
+    noise = "" if pd.isna(share) else f" Noise between runs makes up {percent(share)} of the variance, {advice}."
+    return f"{', or '.join(options)}.{noise}"
 
 
 def methods(result: pd.DataFrame) -> Iterator[str]:
@@ -236,7 +251,7 @@ def methods(result: pd.DataFrame) -> Iterator[str]:
         yield "Power for the paired t test was computed from the pilot's variances between and within tasks."
     yield "Power was averaged over the uncertainty in the pilot's standard deviation or pass rate."
     if (result["correction"] != "none").any():
-        yield "The correction for multiple tests assumed the worst case, in which only one cell changes."
+        yield "The correction for multiple tests assumed the worst case, in which only one change is real."
 
 
 _SMALL_PILOT = 10
@@ -379,7 +394,10 @@ def plan(
             plans = [_plan_tasks(variances, each, tasks, measured, can_change, aim) for each in each_repeats]
         tables += [result_table(cells.keys, settings | columns)[tasks > 1] for columns in plans]
     result = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
-    result["method"] += f", at alpha {cell_alpha:.3g} per cell, allowing for the uncertainty of the pilot"
+    corrected = f" ({alpha:g} corrected for {tests:,} tests)" if correction != "none" and tests > 1 else ""
+    result["method"] += (
+        f". The significance level is {cell_alpha:.3g}{corrected}, and the power allows for the pilot's uncertainty"
+    )
     counts = ("runs_needed", "runs_floor", "repeats", "tasks_needed", "repeats_needed")
     return result.astype({name: "Int64" for name in counts if name in result})
 
@@ -418,9 +436,9 @@ def _plan_runs(samples: Samples, measured: Measured, can_change: Bools, aim: _Ai
     distinct = samples.total(np.diff(samples.values, prepend=np.nan) != 0)
     is_tied = (sd > 0) & (2 * distinct <= samples.sizes) & (not measured.is_binary)
     notes.add(is_tied, "the pilot has many tied values, so this plan is only a rough guide")
-    method = "Fisher's exact test" if measured.is_binary else f"Mann-Whitney test, simulated with seed {seed}"
+    test = "Fisher's exact test" if measured.is_binary else f"the Mann-Whitney test, simulated with seed {seed}"
     unused = dict.fromkeys(("repeats", "tasks_needed", "repeat_share"), np.nan)
-    return {"runs_needed": needed, **unused, **powers, "method": method, "notes": notes.column}
+    return {"runs_needed": needed, **unused, **powers, "method": f"the power of {test}", "notes": notes.column}
 
 
 def _plan_tasks(
@@ -446,7 +464,7 @@ def _plan_tasks(
         "runs_floor": np.nan,
         "repeat_share": divide(variances.within, variances.within + variances.between),
         **powers,
-        "method": "paired t, from the pilot's variances between and within tasks",
+        "method": "the power of a paired t test, computed from the pilot's variances between and within tasks",
         "notes": notes.column,
     }
 
@@ -467,13 +485,13 @@ def _plan_repeats(variances: Variances, tasks: Ints, measured: Measured, can_cha
     notes.add(np.isnan(variances.within), "the pilot has one run of each task, but this plan needs at least two")
     notes.add(is_planned & np.isnan(needed), f"more than {MOST_RUNS:,} repeats would be needed")
     notes.add(variances.within == 0, "no variation observed, so this plan is a best case")
-    test = "adjusted Wald test" if measured.is_binary else "Welch's t test"
+    test = "the adjusted Wald test" if measured.is_binary else "Welch's t test"
     return {
         "repeats_needed": needed,
         "runs_needed": np.ceil(needed * runs_per_repeat),
         **dict.fromkeys(("runs_floor", "repeats", "tasks_needed", "repeat_share"), np.nan),
         **powers,
-        "method": f"{test}, from the variance of the pilot's repeats",
+        "method": f"the power of {test}, computed from the variance between the pilot's repeats",
         "notes": notes.column,
     }
 
@@ -511,7 +529,7 @@ def _check_options(
 
 
 ANALYSIS = Analysis(
-    title="The runs needed",
+    title="The sample size needed",
     statistic="power",
     columns=COLUMNS,
     table=table,

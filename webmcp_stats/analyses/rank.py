@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.progress import progress
 from webmcp_stats.render.result import declared
+from webmcp_stats.results.capped_failures import (
+    CAPPED_FAILURES_OF_ROWS,
+    capped_column,
+    capped_gap_columns,
+    capped_gap_findings,
+)
 from webmcp_stats.results.cells import Cells, Notes, ResultColumns, describe_kinds, result_table
 from webmcp_stats.results.declaration import Analysis, Field, Finding
 from webmcp_stats.results.disruptions import DISRUPTED, disrupted
@@ -221,7 +227,7 @@ def table(result: pd.DataFrame) -> list[str]:
         "rank_worst",
         "estimate",
         *sizes,
-        *(name for name in ("n_limited", "n_disrupted") if has_any(result, name)),
+        *(name for name in (capped_column(result), "n_disrupted") if has_any(result, name)),
     ]
 
 
@@ -246,9 +252,10 @@ def findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         return
     by = [name for name in by_of(result) if name != on]
     rankings = list(ranked.groupby(np.array(cell_names(ranked, by, labels)), sort=False))
-    for cell, rows in rankings[:MOST_FINDINGS]:
+    for cell, rows in rankings[: MOST_FINDINGS - (capped_column(ranked) != "n_limited")]:
         sentences = _of_one_ranking(rows, on, f" for {cell}" if by else "", labels)
         yield from sentences if len(rankings) == 1 else [next(sentences)]
+    yield from capped_gap_findings(ranked, cell_names(ranked, [*by, on], labels))
 
 
 _LONGEST_LIST = 120  # characters; longer lists of arms are counted instead, and the table names them
@@ -280,12 +287,13 @@ def _of_one_ranking(rows: pd.DataFrame, on: str, where: str, labels: Labels) -> 
         outlook = "Its lead over every other arm is statistically significant" if first["rank_worst"] == 1 else outlook
     yield Finding(f"{text}. {outlook}.", leaders.index.tolist())
     if 0 < len(trailers) < arms:
-        yield Finding(f"Only {names(trailers)} could be the worst.", trailers.index.tolist())
+        text = f"The worst arm {'is' if len(trailers) == 1 else 'could be'} {names(trailers)}."
+        yield Finding(text, trailers.index.tolist())
 
 
 def methods(result: pd.DataFrame) -> Iterator[str]:
     if (result["tasks"] > 1).any():
-        test = "test of the repeats of" if constant(result, "scope") == "these-tasks" else "paired t test on"
+        test = "test on the repeats of" if constant(result, "scope") == "these-tasks" else "paired t test on"
         yield f"For a ranking, every pair of arms was compared by a {test} the tasks that both had run."
     if (result["tasks"] == 1).any():
         yield "For a ranking within one task, every pair of arms was compared by a permutation test of their runs."
@@ -301,14 +309,15 @@ def _estimate_heading(result: pd.DataFrame, _labels: Labels) -> str:
     return str(constant(result, "statistic") or "estimate").capitalize()
 
 
-_RANGE = "At best and At worst give the range of ranks that is consistent with the data."
+_RANGE = "“At best” and “At worst” give the range of ranks that is consistent with the data."
 COLUMNS = {
     "best": Field("Best end", is_setting=True),
     "n_limited": Field("Capped", "A capped run was stopped by a cap on turns, time or tokens."),
+    **CAPPED_FAILURES_OF_ROWS,
     **DISRUPTED,
     "tasks": Field("Tasks"),
     "tasks_shared": Field(
-        "Shared", "Shared is the smallest number of tasks that the arm has in common with any other arm."
+        "Shared tasks", "“Shared tasks” is the smallest number of tasks that the arm has in common with any other arm."
     ),
     "estimate": Field(
         _estimate_heading,
@@ -377,6 +386,7 @@ def rank(
         that it shares with another arm), `estimate` with `_low` and `_high`, rank, rank_best and rank_worst. Tied
         arms share a rank.
         `is_uneven` says that the arms ran different tasks or models, so that the estimates need not be in order.
+        For `passed`, n_failed, n_failed_at_limit and may_trail_by_limits are as in `pass_rates`.
 
     References
     ----------
@@ -407,14 +417,19 @@ def rank(
     best = _best_end(metric, best)
     standings = _standings(by_cell, runs, cell, measured, statistic, how, scope)
     estimate, interval, interval_level = standings.estimates
+    interval = measured.within_range(interval, "estimate")
+
+    def rate_of(outcomes: Floats) -> Floats:
+        return replace(standings, values=outcomes[measured.kept]).estimates[0]
 
     def method(statistic: str, is_pooled: bool) -> str:
-        unit = f"paired t with the {cluster or 'task'} as the unit"
+        unit = f"a paired t test, with the {cluster or 'task'} as the unit"
         if scope == "these-tasks":
             name = "the adjusted Wald test" if statistic == "rate" else "Welch's t test"
-            unit = f"{name}, with the variance of each task's repeats"
+            unit = f"{name}, using the variation between repeats of each task"
         test = unit if is_pooled else {"rate": "Fisher's exact test", "mean": "a permutation test"}.get(statistic)
-        return f"every pair of arms by {test or 'the exact Mann-Whitney test'}, with Holm's correction"
+        test = test or "the exact Mann-Whitney test"
+        return f"each pair of arms was compared by {test}. The tests were corrected for their number by Holm's method"
 
     columns = {
         "metric": metric,
@@ -428,6 +443,7 @@ def rank(
         "n_limited": runs.cells.tally(runs.is_limited & measured.kept),
         "n_disrupted": runs.cells.tally(disrupted(runs.frame) & measured.kept),
         "tasks": runs.count_distinct(runs.task, measured.kept),
+        **(capped_gap_columns(runs, measured, rate_of, cell) if metric == "passed" else {}),
         "estimate": estimate,
         "estimate_low": interval.low,
         "estimate_high": interval.high,
@@ -506,7 +522,7 @@ def _rank_columns(standings: Standings, best: Best, notes: Notes) -> ResultColum
         for side in every_pair(len(entries)):
             np.minimum.at(shared, entries[side], tests.tasks)
         is_uneven[entries] = tests.is_partial
-    notes.add(tasks == 0, "no runs to rank")
+    notes.add(tasks == 0, "this arm has no runs to rank")
     notes.add(
         is_uneven,
         "estimate: the arms ran different tasks or models, and each arm's value covers only those that it ran",

@@ -78,8 +78,8 @@ def regrade(data: Data, checks: Mapping[str, Check | Rule]) -> pd.DataFrame:
     passed = verdicts.min(axis=1).where(applied, passed_before)
 
     notes = Notes(len(runs))
-    notes.add(has_error, "not regraded (infrastructure error)")
-    notes.add(~applied.to_numpy() & ~has_error, "not regraded (no check applies)")
+    notes.add(has_error, "the run was not regraded, because it had an infrastructure error")
+    notes.add(~applied.to_numpy() & ~has_error, "the run was not regraded, because no check applies to it")
     identity = [name for name in _IDENTITY if has_values(runs, name)]
     columns = {
         "passed_before": passed_before.astype("boolean"),
@@ -177,7 +177,7 @@ ANALYSIS = Analysis(
         "passed": Field("Passed"),
         "score_before": Field("Score before"),
         "score": Field("Score", "The score is the share of the checks that a run passes."),
-        "flipped": Field("Flipped", "A run flipped if its verdict differs from the recorded one."),
+        "flipped": Field("Verdict changed"),
     },
     table=("passed_before", "passed", "flipped"),
     caption=lambda *_: "Each run's verdict under the new checks",

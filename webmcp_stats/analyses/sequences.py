@@ -102,7 +102,7 @@ def sequences(
         **run_id_column(rows, list(keys.columns)),
         "include": include,
     }
-    method = "tool names in the order called, ignoring their arguments"
+    method = "runs are grouped by the tools that they called and the order of the calls, ignoring the arguments"
     if baseline is None:
         return result_table(keys, {**columns, "method": method, "notes": notes.column})
 
@@ -202,12 +202,13 @@ ANALYSIS = Analysis(
         "sequence": Field("Sequence", names_row=True),
         "tool_calls": Field("Calls"),
         "n": Field("n", "n is the number of runs that followed the sequence."),
-        "share": Field("Share", "Share is the percentage of the arm's runs that followed the sequence.", percent),
+        "share": Field("Share", "“Share” is the percentage of the arm's runs that followed the sequence.", percent),
         "median_tokens": Field("Median tokens", format=rounded_tokens),
         "run_id": Field("Typical run"),
         "baseline_share": Field("Baseline share", format=percent),
         "edit": Field(
-            "Edit", "The edit lists the calls added to, or removed from, the baseline's most common sequence."
+            "Calls added or removed",
+            "The calls added (+) or removed (−) are relative to the baseline's most common sequence.",
         ),
         "added_tokens": Field("Added tokens", format=partial(rounded_tokens, signed=True)),
     },

@@ -8,6 +8,7 @@ import pandas as pd
 
 from webmcp_stats.errors import check_choice
 from webmcp_stats.render.result import declared
+from webmcp_stats.results.capped_failures import capped_gap_columns
 from webmcp_stats.results.cells import Notes, describe_kinds, result_table, stack
 from webmcp_stats.results.declaration import Analysis, Field, Finding
 from webmcp_stats.results.disruptions import DISRUPTED, disrupted
@@ -31,12 +32,12 @@ from webmcp_stats.stats.intervals import (
     uses_bootstrap,
 )
 from webmcp_stats.stats.rates import TaskRates
-from webmcp_stats.stats.samples import Samples
+from webmcp_stats.stats.samples import Floats, Samples
 from webmcp_stats.stats.tasks import Tasks
 
 _BY = Default(("condition", "task", "model"))
 _INTERVALS = {
-    "order-statistics": "an interval from the order statistics",
+    "order-statistics": "a distribution-free interval from the sorted values",
     "woodruff": "Woodruff's interval",
     "t-cox": "Student's t interval, widened for skew by Cox's formula",
     "expanded": "an expanded percentile bootstrap interval",
@@ -145,10 +146,17 @@ def _summarize(runs: Runs, metric: str, include: Include, interval: IntervalMeth
         kind = np.where(uses_bootstrap(units, interval) | (interval == "t-cox"), interval, "t")
     if interval == "expanded" and metric in TABLES["runs"] and metric != "score":
         mean_ends.low[(mean_ends.low < 0) & (sample.quantile(0) >= 0)] = 0  # no count, cost or time is negative
+    median_ends, mean_ends = measured.within_range(median_ends, "median"), measured.within_range(mean_ends, "mean")
     is_large = units > MOST_ENUMERATED
     is_sampled = is_large & (np.isin(kind, BOOTSTRAPS) | (is_pooled & np.isin(median_kind, BOOTSTRAPS)))
     runs.note_mixing(measured.notes, kept)
     _note_weaknesses(measured.notes, sample, tasks, measured.takes_logs, interval)
+
+    def rate_of(outcomes: Floats) -> Floats:
+        return TaskRates.of(Tasks.with_cells(outcomes[kept], cells.codes[kept], runs.task[kept], cells.size)[1]).rate
+
+    if metric == "passed":
+        capped_gap_columns(runs, measured, rate_of, runs.same_tasks)  # for its note; `pass_rates` has the columns
 
     def method(is_pooled: bool, is_large: bool, median_kind: str, mean_kind: str) -> str:
         median, mean = _describe(median_kind, is_pooled and is_large, how), _describe(mean_kind, is_large, how)
@@ -186,20 +194,19 @@ def _summarize(runs: Runs, metric: str, include: Include, interval: IntervalMeth
 
 
 def _describe(kind: str, is_sampled: bool, how: Resampling) -> str:
-    drawn = how_drawn(False, how) if is_sampled else "computed exactly"
-    return f"{_INTERVALS[kind]} ({drawn})" if kind in BOOTSTRAPS else _INTERVALS[kind]
+    return f"{_INTERVALS[kind]} ({how_drawn(not is_sampled, how)})" if kind in BOOTSTRAPS else _INTERVALS[kind]
 
 
 def _note_weaknesses(notes: Notes, sample: Samples, tasks: Tasks, takes_logs: bool, interval: IntervalMethod) -> None:
     varies = sample.quantile(0) < sample.quantile(1)
-    notes.add(sample.sizes == 0, "no runs to summarize")
-    notes.add(sample.sizes == 1, "only one run, so the spread is unknown and the intervals are not meaningful")
+    notes.add(sample.sizes == 0, "there are no runs to summarize")
+    notes.add(sample.sizes == 1, "there is only one run, so the spread is unknown and the intervals are not meaningful")
     notes.add((sample.sizes > 1) & ~varies, "no variation observed")
     note_few_units(notes, tasks.counts, cluster=None)
     is_small = varies & (tasks.independent.counts <= _SMALL_SAMPLE) & takes_logs
-    notes.add(is_small, "mean: the interval may be too narrow with so small a sample")
+    notes.add(is_small, "mean: the interval may be too narrow, because the sample is small")
     is_narrow = varies & (tasks.counts > 1) & (tasks.counts <= _SMALL_SAMPLE) & (interval == "percentile")
-    notes.add(is_narrow, "median: the interval may be too narrow with so few tasks")
+    notes.add(is_narrow, "median: the interval may be too narrow, because there are few tasks")
 
 
 def _table(result: pd.DataFrame) -> list[str]:

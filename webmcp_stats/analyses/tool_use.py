@@ -103,7 +103,7 @@ def tool_use(
     found.selection.explain(cells, cell_notes)
     for column, (concerned, what) in _GAPS.items():
         missing = np.bincount(calls["cell"][calls[column].isna()], minlength=cells.size)
-        remark = f"{concerned}: {{}} without {what}"
+        remark = f"{concerned}: {{}} lacked {what}"
         if column != "spend" or price is not None:
             cell_notes.add_each(missing > 0, lambda n, text=remark: text.format(counted(n, "call")), missing)
 
@@ -119,7 +119,7 @@ def tool_use(
         "median_duration_s": rows["median_duration_s"],
         "max_duration_s": rows["max_duration_s"],
         "include": include,
-        "method": "counts of recorded calls; most_identical: identical calls share their tool and arguments",
+        "method": "the recorded calls were counted; most_identical: identical calls share their tool and arguments",
         "notes": cell_notes.column[cell],
     }
     return result_table(cells.keys.take(cell).reset_index(drop=True), columns)
@@ -230,13 +230,15 @@ ANALYSIS = Analysis(
         "n_using": Field("Runs using", "Runs using 4/5 means that 4 of the 5 runs called the tool.", out_of="n"),
         "share": Field("Share", format=percent),
         "calls": Field("Calls"),
-        "n_unserved": Field("Not offered", "Not offered counts calls to a tool that the run was not given."),
+        "n_unserved": Field("Not offered", "“Not offered” counts calls to a tool that the run was not given."),
         "n_errors": Field("Errors"),
-        "n_recovered": Field("Recovered", "An error is recovered if a later call of that tool in the run succeeded."),
+        "n_recovered": Field(
+            "Errors recovered", "An error is recovered if a later call of that tool in the run succeeded."
+        ),
         "error_pass_rate": Field("Passed after an error", format=percent),
-        "most_calls": Field("Most calls", "Most calls is the largest number of calls in a single run."),
-        "most_identical": Field("Most identical"),
-        "worst_spend_usd": Field("Max cost (USD)", "Max cost is the highest cost of a single run's calls."),
+        "most_calls": Field("Most calls in a run"),
+        "most_identical": Field("Most identical calls"),
+        "worst_spend_usd": Field("Costliest run (USD)", "The cost of the costliest run covers only its tool calls."),
         "median_duration_s": Field("Median (s)"),
         "max_duration_s": Field("Max (s)"),
     },

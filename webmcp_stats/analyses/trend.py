@@ -18,7 +18,7 @@ from webmcp_stats.results.inclusion import Include
 from webmcp_stats.results.inputs import Data, Default, Names, column_names, numbers, take
 from webmcp_stats.results.metadata import key_columns, subject, with_interval
 from webmcp_stats.results.option_checks import check_fraction
-from webmcp_stats.results.rounding import MISSING, Labels, p_value, quantity
+from webmcp_stats.results.rounding import MISSING, Labels, p_value, quantity, signed_quantity
 from webmcp_stats.results.runs import Measured, Runs, note_few_units, note_zeros
 from webmcp_stats.results.sentences import MOST_NAMED, metric_name, shared_methods
 from webmcp_stats.results.shared_fields import constant, signed_percent
@@ -28,7 +28,7 @@ from webmcp_stats.stats.regression import FittedLine, Points, Trends, fit_line
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
 from webmcp_stats.stats.zeros import LogScale
-from webmcp_stats.wording import counted, listed, some_of
+from webmcp_stats.wording import counted, counted_were, listed, some_of
 
 _BY = Default(("condition", "model"))
 _EPOCH, _YEAR = pd.Timestamp("1970-01-01", tz="UTC"), pd.Timedelta(days=365.2425)
@@ -173,7 +173,7 @@ class TrendCells(NamedTuple):
         measured, (position, x_scale) = runs.measure(metric, include), _read_x(runs.frame, x, log)
         kept = measured.kept & ~np.isnan(position)
         lacking = runs.cells.tally(measured.kept & ~kept)
-        measured.notes.add_each(lacking > 0, lambda n: f"{counted(n, 'run')} excluded ({x} unknown)", lacking)
+        measured.notes.add_each(lacking > 0, lambda n: f"{counted_were(n, 'run')} excluded ({x} unknown)", lacking)
         if log and (position[kept] <= 0).any():
             raise DataError(
                 f"Column {x!r} is 0 or less in {counted((position[kept] <= 0).sum(), 'run')}, and such values have no "
@@ -262,11 +262,11 @@ def _note_fits(notes: Notes, cells: TrendCells, columns: ResultColumns, obstacle
         "separated": f"one value of {x} separates the two outcomes perfectly, so the slope is infinite",
     }
     for obstacle, reason in reasons.items():
-        notes.add(obstacles == obstacle, f"not fitted, because {reason}")
+        notes.add(obstacles == obstacle, f"no trend was fitted, because {reason}")
     unit = runs.cluster or "task"
     is_untested = ~np.isnan(columns["slope"]) & np.isnan(columns["p"])
-    notes.add(is_untested & (units < 3), f"fewer than three {unit}s give no interval and no p")
-    notes.add(is_untested & (units >= 3), f"the slope rests on a single {unit}, which gives no interval and no p")
+    notes.add(is_untested & (units < 3), f"there is no interval or p, because there are fewer than three {unit}s")
+    notes.add(is_untested & (units >= 3), f"there is no interval or p, because the slope depends on a single {unit}")
     note_few_units(notes, units * (columns["tasks"] > 1) * ~is_untested, runs.cluster)
     is_outside = (columns["x_at_half"] < columns["x_min"]) | (columns["x_at_half"] > columns["x_max"])
     notes.add(
@@ -274,7 +274,9 @@ def _note_fits(notes: Notes, cells: TrendCells, columns: ResultColumns, obstacle
     )
     if cells.measured.takes_logs:
         capped = runs.cells.tally(runs.is_limited & cells.kept)
-        notes.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')} early, lowering spending", capped)
+        notes.add_each(
+            capped > 0, lambda n: f"a cap stopped {counted(n, 'run')}, which would otherwise have spent more", capped
+        )
     if runs.mixed and runs.cluster not in runs.mixed:
         _note_pooling(notes, cells, max(runs.mixed, key=lambda name: runs.mixed[name].max()), columns["tasks"])
 
@@ -383,7 +385,7 @@ def _methods(result: pd.DataFrame) -> Iterator[str]:
     if (result["tasks"] > 1).any():
         yield "The standard errors of a trend came from a jackknife over the tasks, with effective degrees of freedom."
     if (result["tasks"] == 1).any():
-        yield "In a cell with one task, the runs were the units of a trend's standard errors."
+        yield "Within a single task, the runs were the units of a trend's standard errors."
     yield from shared_methods(result)
 
 
@@ -397,7 +399,7 @@ ANALYSIS = Analysis(
         "slope": Field(
             partial(_per_step, "Slope"),
             "For a rate, the slope is the change in the log-odds. A slope of −0.69 halves the odds at each step.",
-            partial(quantity, signed=True),
+            signed_quantity,
         ),
         "change": Field(
             partial(_per_step, "Change"),
@@ -413,8 +415,8 @@ ANALYSIS = Analysis(
             "p", "p is the chance of so steep a slope, or a steeper one, if there were really no trend.", p_value
         ),
         "intercept": Field("Intercept"),
-        "x_min": Field("Least x", format_by_row=_x_format),
-        "x_max": Field("Greatest x", format_by_row=_x_format),
+        "x_min": Field("Smallest x", format_by_row=_x_format),
+        "x_max": Field("Largest x", format_by_row=_x_format),
         **CLUSTER,
         **WEIGHTS,
     },

@@ -27,7 +27,7 @@ from webmcp_stats.plot._drawing.single_runs import runs_behind, with_runs
 from webmcp_stats.plot._drawing.style import ESTIMATE_TICK
 from webmcp_stats.results.inputs import Data
 from webmcp_stats.results.metadata import subject
-from webmcp_stats.results.rounding import heading, percent, quantity
+from webmcp_stats.results.rounding import heading, percent, quantity, rounded_together
 
 _INTERVAL_COLOR = "#c9c9c9"
 
@@ -69,7 +69,7 @@ def means(
     interval, write = interval_name(interval_levels(result, "mean")), percent if is_rate else quantity
 
     texts = [
-        write(middle) + ("" if np.isnan(start) else f" ({write(start)} to {write(end)})")
+        write(middle) if np.isnan(start) else "{} ({} to {})".format(*rounded_together(write, middle, start, end))
         for middle, start, end in zip(mean, low, high, strict=True)
     ]
     panel, place = arms.draw(page, TextColumn(f"Mean ({interval})", texts))

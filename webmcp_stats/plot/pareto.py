@@ -86,7 +86,7 @@ def pareto(
     )
     shown = cells.dropna(subset=[x.column, y.column]).reset_index(drop=True)
     if shown.empty:
-        raise OptionError(f"No cell has both a known {x.column} and a known {y.column}. Choose another `spend`.")
+        raise OptionError(f"No row has both a known {x.column} and a known {y.column}. Choose another `spend`.")
     check_count(len(shown))
     spent, scored = numbers(shown, x.column), numbers(shown, y.column)
     as_good = (spent[:, None] >= spent) & (scored[:, None] <= scored)

@@ -104,7 +104,7 @@ def pass_curve(result: pd.DataFrame, data: Data | None = None, **options: Unpack
         f"{interval_name(interval_levels(result, 'rate')).removesuffix('CI')}confidence intervals at each budget."
     )
     caption += has_caps * (
-        " A cap stopped some failed runs, which hides the rest of their curve. The dotted line is the rate if each of "
+        " A cap stopped some failed runs, so the curve may be too low. The dotted line is the rate if each of "
         "those runs had passed as soon as it was stopped."
     )
     left_out = LeftOut.of(result, keys, result["rate"].notna(), page.labels)

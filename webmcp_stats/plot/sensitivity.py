@@ -16,7 +16,7 @@ from webmcp_stats.plot._drawing.style import ALERT, INK, Style
 from webmcp_stats.results.inputs import numbers
 from webmcp_stats.results.metadata import at_alpha, key_columns, number_rows, subject
 from webmcp_stats.results.rounding import p_value
-from webmcp_stats.results.shared_fields import CORRECTIONS, constant
+from webmcp_stats.results.shared_fields import constant, fields_of
 
 _SIGNIFICANT = "#0b4f7c"
 _FLIPPED: Style = {"facecolor": "none", "edgecolor": ALERT, "linewidth": 1.4}
@@ -49,7 +49,8 @@ def sensitivity(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     result = read_cells(result, "sensitivity", "metric", *_ARMS, "choice", "p_adjusted", "significant", "flipped")
     page, keys = Page(**options), key_columns(result, without=("choice", *_ARMS))
     cell, (column, choices) = number_rows(result, [*keys, *_ARMS]), pd.factorize(result["choice"])
-    heads = [CORRECTIONS.get(choice, choice) for choice in choices]
+    field = fields_of(result)["choice"]
+    heads = [(field.spelled_out or {}).get(choice, choice) for choice in choices]
     names = comparison_names(first_rows(result, cell), keys, page.labels)
     has_room = page.width / len(choices) > 0.35
     heads = [wrap(head, 1.1, 2) if has_room else wrap(head, 1.5, 1) for head in heads]
@@ -73,12 +74,12 @@ def sensitivity(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
         panel.text(x, y, text, ha="center", va="center_baseline", size=size, color=color, in_layout=False)
     about = subject(result.drop(columns="include", errors="ignore"), page.labels)
     caption = (
-        f"{about}: each cell's p, adjusted where there is a "
-        f"correction, with one choice changed at a time. Dark entries are significant{at_alpha(result)}. Boxed entries "
-        "differ from the analysis as given in significance, direction or verdict."
+        f"{about}: the p-value of each comparison under alternative analyses, adjusted where a correction applies. "
+        f"Dark entries are significant{at_alpha(result)}. Boxed entries differ from the original analysis in "
+        f"significance, direction or verdict. {field.remark(result)}"
     )
     return page.finish(
-        caption, result, cell, [(Patch(color=fill), "significant"), (Patch(**_FLIPPED), "conclusion flips")]
+        caption, result, cell, [(Patch(color=fill), "significant"), (Patch(**_FLIPPED), "conclusion changes")]
     )
 
 

@@ -18,6 +18,8 @@ from webmcp_stats.wording import listed
 _NAMES = r"(?P<names>\w+(?:, \w+)*)"
 _NAMES_FIRST = re.compile(rf"{_NAMES}: (?P<remark>.+)", re.DOTALL)
 _NAMES_LAST = re.compile(rf"(?P<remark>.+) \({_NAMES}\)", re.DOTALL)
+# A count of what a row holds, as opposed to a threshold such as "at least 6 runs".
+_COUNT = re.compile(r"(?<!only )(?<!least )(?<!than )(?<![\w,.])\d[\d,]* (\w+ )?(run|task|call|response|value)s?\b")
 
 
 class Footnote(NamedTuple):
@@ -41,9 +43,9 @@ def footnotes(result: pd.DataFrame, headings: Mapping[str, str]) -> tuple[list[s
             is_general = len(rows) == len(result)
             mark = "" if is_general else next(letters)
             text = sentence(opening + remark)
-            # A number in a note that several rows share could otherwise be read as their total.
-            if not opening and len(rows) > 1 and any(character.isdigit() for character in remark):
-                text = f"{'In each row' if is_general else 'In each marked row'}: {remark.rstrip('.')}."
+            # A count in a note that several rows share could otherwise be read as their total.
+            if not opening and len(rows) > 1 and _COUNT.search(remark):
+                text = sentence(f"in each {'row' if is_general else 'of these rows'}, {remark}")
             (general if is_general else marked).append(Footnote(mark, text))
             for row in [] if is_general else rows:
                 marks[row].append(mark)

@@ -44,6 +44,16 @@ def html_table(layout: Layout) -> str:
     )
 
 
+def _html_terms(terms: Sequence[str]) -> str:
+    """The meanings of the columns, folded away so that they do not crowd a notebook."""
+    if not terms:
+        return ""
+    return (
+        '<details class="tex2jax_ignore mathjax_ignore" style="font-size:0.85em;max-width:60em">'
+        f"<summary>What the columns mean</summary><p>{html.escape(' '.join(terms))}</p></details>\n"
+    )
+
+
 def _attributes(column: PrintedColumn, style: str = "") -> str:
     return f'style="text-align:{"right" if column.is_numeric else "left"}{style}"'
 
@@ -216,7 +226,8 @@ class Table:
     def preview(self, form: Literal["text", "html"], most_rows: int | None) -> str:
         """The top of the table, and how many rows there are if it has more."""
         top = replace(self, result=self.result.iloc[:most_rows])
-        text = self._overview_as(form) + (top._own_text() if form == "text" else top.to_html()).rstrip("\n")
+        own = top._own_text() if form == "text" else top.to_html() + _html_terms(top.layout.terms)
+        text = self._overview_as(form) + own.rstrip("\n")
         if len(top.result) == len(self.result):
             return text
         return f"{text}\nThe first {len(top.result):,} of {len(self.result):,} rows."

@@ -10,8 +10,8 @@ from webmcp_stats.render.count_notes import varied_counts, without_shown_counts
 from webmcp_stats.render.footnotes import Footnote, footnotes, sentence
 from webmcp_stats.results.declaration import Field, ResultRow, declarations_of
 from webmcp_stats.results.metadata import by_of, interval_level, varying_settings
-from webmcp_stats.results.rounding import MISSING, Labels, heading, label, level, quantity
-from webmcp_stats.results.shared_fields import MEANING, fields_of
+from webmcp_stats.results.rounding import MISSING, Labels, heading, label, level, quantity, rounded_together
+from webmcp_stats.results.shared_fields import MEANING, constant, fields_of
 from webmcp_stats.wording import listed
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float")
@@ -59,8 +59,8 @@ def lay_out(result: pd.DataFrame, columns: Sequence[str] | None, labels: Labels)
     if any(marks):
         laid_out.append(PrintedColumn("notes", "Notes", [PrintedCell(mark) for mark in marks], is_numeric=False))
     declared = [fields[name] for name in shown if name in fields]
-    remarks = [field.footnote(result) for field in declared if field.footnote]
-    notes = [Footnote("", sentence(remark)) for remark in remarks if remark] + notes
+    remarks = [field.remark(result) for field in declared] + [writer.level_remark()]
+    notes = [Footnote("", sentence(remark)) for remark in dict.fromkeys(remarks) if remark] + notes
     terms = [field.meaning for field in declared if field.meaning and declarations_of(result)]
     if pairs := [writer.heading(name) for name in shown if writer.joins_arms(name)]:
         verb = "is" if len(pairs) == 1 else "are"
@@ -105,6 +105,7 @@ class _ColumnWriter:
         self, result: pd.DataFrame, by: list[str], fields: dict[str, Field], shown: list[str], labels: Labels
     ) -> None:
         self.result, self.by, self.fields, self.shown, self.labels = result, by, fields, shown, labels
+        self.levels_shown: set[float | None] = set()
         values = result.astype(object).to_numpy().tolist()
         self.rows: list[ResultRow] = [dict(zip(result.columns, row, strict=True)) for row in values]
 
@@ -144,6 +145,13 @@ class _ColumnWriter:
         """Whether the column prints the baseline's count and the treatment's together, as in 4/5."""
         return name in self.fields and name.endswith("_baseline") and self._denominator(self.fields[name]) is not None
 
+    def level_remark(self) -> str | None:
+        """Explain a level such as 93.75%, if the columns that were written so far show one."""
+        wanted = constant(self.result, "confidence")
+        if wanted and any(shown and level(shown) != level(wanted) and shown < wanted for shown in self.levels_shown):
+            return f"Where a sample is too small for a {level(wanted)} interval, the actual confidence level is shown"
+        return None
+
     def _denominator(self, field: Field) -> str | None:
         return field.out_of if field.out_of in self.result and field.out_of not in self.shown else None
 
@@ -156,6 +164,7 @@ class _ColumnWriter:
             return has_interval and not pd.isna(row[f"{name}_low"]) and interval_level(row, name) != 0
 
         levels = [interval_level(row, name) for row in self.rows if shows_interval(row)]
+        self.levels_shown.update(levels)
         usual_level = Counter(levels).most_common(1)[0][0] if levels else None
         if levels:
             title += " (CI)" if usual_level is None else f" ({level(usual_level)} CI)"
@@ -163,12 +172,12 @@ class _ColumnWriter:
         def cell(row: ResultRow) -> PrintedCell:
             if pd.isna(row[name]):
                 return PrintedCell(MISSING)
-            write = field.format_for(row)
-            value = write(row[name]) + (f"/{quantity(row[denominator])}" if denominator else "")
+            write, total = field.format_for(row), f"/{quantity(row[denominator])}" if denominator else ""
             if not shows_interval(row):
-                return PrintedCell(value)
+                return PrintedCell(write(row[name]) + total)
+            value, low, high = rounded_together(write, row[name], row[f"{name}_low"], row[f"{name}_high"])
             own_level = interval_level(row, name)
             opening = "" if own_level in (usual_level, None) else f"{level(own_level)} CI "
-            return PrintedCell(value, f"({opening}{write(row[f'{name}_low'])} to {write(row[f'{name}_high'])})")
+            return PrintedCell(value + total, f"({opening}{low} to {high})")
 
         return PrintedColumn(name, title, [cell(row) for row in self.rows], is_numeric=True)

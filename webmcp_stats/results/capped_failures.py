@@ -1,33 +1,46 @@
-"""Measure how much of a difference in pass rates comes from runs that failed at a cap on turns, time or tokens.
+"""Measure how much of a difference in pass rates may come from runs that failed at a cap on turns, time or tokens.
 
-A run that a cap stopped might have passed under a higher cap, so that part of the difference depends on the caps
+A run that a cap stopped might have passed under a higher cap, so that part of the difference may depend on the caps
 that the experimenter chose.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from webmcp_stats.results.cells import Notes, ResultColumns
-from webmcp_stats.results.declaration import Field
+from webmcp_stats.results.declaration import Field, Finding
 from webmcp_stats.results.pairing import Selected
 from webmcp_stats.results.rounding import points
+from webmcp_stats.results.runs import Measured, Runs
 from webmcp_stats.stats.contrast import Contrast
 from webmcp_stats.stats.effects import ROUNDING
-from webmcp_stats.stats.samples import Bools, divide
+from webmcp_stats.stats.samples import Bools, Floats, Ints, divide
+from webmcp_stats.wording import listed, some_of
 
 _NOTABLE_SHARE = 1 / 3
+_MOST_DESCRIBED = 2
 
 CAPPED_FAILURES = {
-    "n_failed_baseline": Field("Failed, baseline"),
-    "n_failed_treatment": Field("Failed, treatment"),
-    "n_failed_at_limit_baseline": Field("Failed at a cap, baseline"),
-    "n_failed_at_limit_treatment": Field("Failed at a cap, treatment"),
+    "n_failed_baseline": Field("Baseline failures"),
+    "n_failed_treatment": Field("Treatment failures"),
+    "n_failed_at_limit_baseline": Field("Capped baseline failures"),
+    "n_failed_at_limit_treatment": Field("Capped treatment failures"),
     "difference_from_limits": Field(
-        "Due to caps", "Due to caps is the part of the difference that comes from runs that failed at a cap.", points
+        "From capped failures", "This is the part of the difference that comes from runs that failed at a cap.", points
     ),
+}
+CAPPED_FAILURES_OF_ROWS = {
+    "n_failed": Field("Failed"),
+    "n_failed_at_limit": Field(
+        "Capped failures",
+        "Capped failures of 3/5 means that a cap on turns, time or tokens stopped 3 of the 5 failed runs.",
+        out_of="n_failed",
+    ),
+    "may_trail_by_limits": Field("Caps may explain the gap"),
 }
 
 
@@ -59,20 +72,93 @@ def is_due_to_caps(columns: Any) -> Bools:
 
 
 def note_capped_failures(notes: Notes, columns: ResultColumns) -> None:
-    """Add a note to each row in which caps account for much of the difference."""
+    """Add a note to each row in which caps may account for much of the difference."""
     names = [*CAPPED_FAILURES, "difference"]
 
     def describe(*values: float) -> str:
         row = dict(zip(names, values, strict=True))
         arm = "the baseline" if row["difference"] > 0 else "the treatment"
-        return f"caps account for much of the difference: {describe_capped_failures(row, arm)}"
+        return f"{_describe_worse_arm(row, arm)}, so caps may account for much of the difference"
 
     notes.add_each(is_due_to_caps(columns), describe, *(columns[name] for name in names))
 
 
-def describe_capped_failures(row: Mapping[Any, Any], worse_arm: str) -> str:
-    """Such as "27 of the 28 failed runs in old were stopped by a cap", of the arm with the lower pass rate."""
+def capped_difference_sentence(due: pd.DataFrame, names: Sequence[str], baseline: str, treatment: str) -> str:
+    """Describe the rows of a comparison that `is_due_to_caps` marks. A single row's name may be empty."""
+    details = [
+        (name and f"for {name}, ") + _describe_worse_arm(row, baseline if row["difference"] > 0 else treatment)
+        for name, row in zip(names, due.to_dict("records"), strict=True)
+    ]
+    return _sentence("the difference", names, details)
+
+
+def capped_gap_columns(
+    runs: Runs, measured: Measured, rate_of: Callable[[Floats], Floats], group: Ints
+) -> ResultColumns:
+    """For a table with a pass rate in each row, count the failures at a cap and note where they may explain a gap.
+
+    `rate_of` estimates each row's rate from a 0 or 1 for each run. Rows are compared only within their `group`.
+    """
+    failed = measured.kept & (measured.values == 0)
+    failed_at_cap = failed & runs.is_limited
+    may_trail = np.zeros(runs.cells.size, bool)
+    if failed_at_cap.any():
+        may_trail = _may_trail_by_caps(rate_of(measured.values), rate_of(failed_at_cap.astype(float)), group)
+    measured.notes.add(
+        may_trail,
+        "caps may account for much of the gap to a higher pass rate, as a capped run might have gone on to pass",
+    )
+    counts = {"n_failed": runs.cells.tally(failed), "n_failed_at_limit": runs.cells.tally(failed_at_cap)}
+    return counts | {"may_trail_by_limits": may_trail}
+
+
+def _may_trail_by_caps(rate: Floats, capped_rate: Floats, group: Ints) -> Bools:
+    """Mark the rows for which `is_due_to_caps` would hold against some row of their group that has a higher rate.
+
+    Of the higher rows, it holds most easily against the one with the least `capped_rate + rate * _NOTABLE_SHARE`. A
+    running minimum finds that row without comparing every pair.
+    """
+    rows = pd.DataFrame({"group": group, "rate": rate.round(12), "level": capped_rate + rate * _NOTABLE_SHARE}).dropna()
+    of_rates = rows.groupby(["group", "rate"])["level"].min().iloc[::-1]
+    of_higher = of_rates.groupby("group").cummin().groupby("group").shift().rename("of_higher")
+    rows = rows.join(of_higher, on=["group", "rate"])
+    return (rows["level"] >= rows["of_higher"] - ROUNDING).reindex(range(len(rate)), fill_value=False).to_numpy(bool)
+
+
+def capped_column(result: pd.DataFrame) -> str:
+    """The column with which a table counts its capped runs: the failures among them, if a note refers to those."""
+    return (
+        "n_failed_at_limit" if "may_trail_by_limits" in result and result["may_trail_by_limits"].any() else "n_limited"
+    )
+
+
+def capped_gap_findings(rows: pd.DataFrame, names: Sequence[str]) -> Iterator[Finding]:
+    """A finding on the rows that `capped_gap_columns` marked, if there are any. `names` has a name for every row."""
+    if len(rows) < 2 or capped_column(rows) == "n_limited":
+        return
+    is_marked = rows["may_trail_by_limits"].to_numpy(bool)
+    marked, names = rows[is_marked], np.array(names, object)[is_marked].tolist()
+    details = list(map(_describe_counts, marked["n_failed_at_limit"], marked["n_failed"], names))
+    which = names if len(names) <= _MOST_DESCRIBED + 1 else [f"{len(names):,} of the {len(rows):,} rows"]
+    yield Finding(
+        _sentence("the gap to a higher pass rate", which, details), marked.index.tolist(), ["n_failed_at_limit"]
+    )
+
+
+def _sentence(gap: str, names: Sequence[str], details: Sequence[str]) -> str:
+    opening = f"Caps on turns, time or tokens may account for much of {gap}"
+    text = (
+        f"{opening} for {some_of(names)}" if len(details) > _MOST_DESCRIBED else f"{opening}: {listed(details, '; ')}"
+    )
+    return f"{text}. The data cannot show whether the capped runs would have passed without a cap."
+
+
+def _describe_worse_arm(row: Mapping[Any, Any], name: str) -> str:
     role = "baseline" if row["difference"] > 0 else "treatment"
-    capped, failed = int(row[f"n_failed_at_limit_{role}"]), int(row[f"n_failed_{role}"])
+    return _describe_counts(int(row[f"n_failed_at_limit_{role}"]), int(row[f"n_failed_{role}"]), name)
+
+
+def _describe_counts(capped: int, failed: int, name: str) -> str:
+    """Such as "27 of the 28 failed runs in old were stopped by a cap"."""
     runs = f"{capped:,} of the {failed:,} failed runs" if failed > 1 else "the only failed run"
-    return f"{runs} in {worse_arm} {'was' if capped == 1 else 'were'} stopped by a cap"
+    return f"{runs} in {name} {'was' if capped == 1 else 'were'} stopped by a cap"

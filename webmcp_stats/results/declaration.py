@@ -25,7 +25,8 @@ class Field:
     label
         The heading, or a function that writes it from the result and the user's labels.
     meaning
-        A whole sentence for a reader who does not know the term. A report prints it under the table.
+        A whole sentence for a reader who does not know the term. A report prints it under the table, and a
+        notebook has it in a section that the reader can open.
     format
         Writes one number.
     format_by_row
@@ -39,7 +40,8 @@ class Field:
     names_row
         The column tells apart the rows of one cell, as `choice` does in `sensitivity`.
     footnote
-        Writes a remark on the whole column, or None. It is printed only when the column is shown.
+        A remark on the whole column, or a function that writes it or returns None. Unlike `meaning`, it is printed
+        in every format that shows the column.
     """
 
     label: str | Callable[[pd.DataFrame, Labels], str]
@@ -51,10 +53,13 @@ class Field:
     joint_label: str | None = None
     is_setting: bool = False
     names_row: bool = False
-    footnote: Callable[[pd.DataFrame], str | None] | None = None
+    footnote: str | Callable[[pd.DataFrame], str | None] = ""
 
     def heading(self, result: pd.DataFrame, labels: Labels) -> str:
         return self.label if isinstance(self.label, str) else self.label(result, labels)
+
+    def remark(self, result: pd.DataFrame) -> str | None:
+        return self.footnote if isinstance(self.footnote, str) else self.footnote(result)
 
     def format_for(self, row: ResultRow) -> Formatter:
         return self.format_by_row(row) if self.format_by_row else self.format

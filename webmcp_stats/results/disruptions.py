@@ -57,8 +57,9 @@ def note_disruptions(runs: pd.DataFrame, kept: NDArray[np.bool_], cells: "Cells"
 
 
 def _describe(runs: str, kind: Disruption) -> str:
-    rule = "counted as failing, by the benchmark's rule" if kind is Disruption.NO_VERDICT else "counted as scored"
-    return f"{runs} {_WHAT_HAPPENED[kind]} ({rule})"
+    if kind is Disruption.NO_VERDICT:
+        return f"{runs} {_WHAT_HAPPENED[kind]}, which the benchmark counts as a failure"
+    return f"{runs} {_WHAT_HAPPENED[kind]}, but kept the result given in the log"
 
 
 def disruption_notes(count: int) -> dict[str, str]:

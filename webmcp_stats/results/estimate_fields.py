@@ -9,7 +9,7 @@ import pandas as pd
 from webmcp_stats.results.capped_failures import CAPPED_FAILURES
 from webmcp_stats.results.declaration import Field, Formatter, ResultRow
 from webmcp_stats.results.disruptions import DISRUPTED_ARMS
-from webmcp_stats.results.rounding import MINUS, Labels, label, level, percent, points, quantity
+from webmcp_stats.results.rounding import MINUS, Labels, label, level, percent, points, quantity, signed_quantity
 from webmcp_stats.results.shared_fields import SHARED, constant, signed_percent
 from webmcp_stats.stats.samples import Bools
 
@@ -100,7 +100,7 @@ def _verdict_footnote(result: pd.DataFrame) -> str | None:
 
 
 def _difference_format(row: ResultRow) -> Formatter:
-    return points if row.get("statistic") == "rate" else partial(quantity, signed=True)
+    return points if row.get("statistic") == "rate" else signed_quantity
 
 
 def _effect_format(row: ResultRow) -> Formatter:
@@ -152,8 +152,8 @@ COMPARISON = {
     "estimate_treatment": Field(partial(_arm_heading, "treatment"), format_by_row=estimate_format),
     "median_baseline": Field(partial(_median_heading, "baseline")),
     "median_treatment": Field(partial(_median_heading, "treatment")),
-    "mean_baseline": Field("Mean baseline", format_by_row=estimate_format),
-    "mean_treatment": Field("Mean treatment", format_by_row=estimate_format),
+    "mean_baseline": Field("Baseline mean", format_by_row=estimate_format),
+    "mean_treatment": Field("Treatment mean", format_by_row=estimate_format),
     "difference": Field(
         "Difference",
         "A difference is the treatment's value minus the baseline's. For rates it is in percentage points (pts).",
@@ -162,7 +162,7 @@ COMPARISON = {
     "change": Field("Change", _CHANGE, signed_percent),
     "effect": Field("Change", f"{_CHANGE} {_POINTS}", format_by_row=_effect_format),
     "mean_change": Field(
-        "Mean change", "The change in the mean determines the change in total spending.", signed_percent
+        "Change in mean", "The change in the mean determines the change in total spending.", signed_percent
     ),
     "test_name": Field("Test", spelled_out=TESTS),
     "u": Field(
@@ -173,11 +173,15 @@ COMPARISON = {
         "r is the rank-biserial correlation. It is −1 if every treatment run is lower than every baseline run.",
         format=lambda value: f"{value:.2f}".replace("-", MINUS),
     ),
-    "p_min": replace(SHARED["p"], label="Least p", meaning="The least p is the smallest that these ties allow."),
+    "p_min": replace(
+        SHARED["p"],
+        label="Smallest possible p",
+        meaning="The smallest possible p depends on the number of runs and their ties.",
+    ),
     "significant": Field("Significant"),
     "verdict": Field(
         _verdict_heading,
-        "“Within” means that the intervals of the change and of the mean's change both lie inside the margin. "
+        "“Within” means that the intervals of the change and of the change in the mean both lie inside the margin. "
         "“Higher” or “lower” means that the change is significant and its whole interval lies beyond the margin. "
         "Anything else is inconclusive.",
         spelled_out={code: code for code in ("within", "higher", "lower", "inconclusive")},

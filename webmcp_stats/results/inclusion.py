@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.results.cells import Cells, Notes
 from webmcp_stats.results.inputs import has_values, numbers
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted_were
 
 Include = Literal["completed", "passed", "all"]
 INCLUSION_COLUMNS = ("error", "passed", "replayed")
@@ -30,7 +30,7 @@ class Selection(NamedTuple):
 
 
 def _describe(count: int, reason: str) -> str:
-    return f"{counted(count, 'run')} excluded ({reason})"
+    return f"{counted_were(count, 'run')} excluded ({reason})"
 
 
 def exclusion_notes(count: int, metric: object) -> dict[str, str]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from webmcp_stats.errors import OptionError
 from webmcp_stats.results.declaration import ResultRow, declarations_of
-from webmcp_stats.results.rounding import Labels, heading, label, level, quantity
+from webmcp_stats.results.rounding import Labels, heading, label, level, quantity, rounded_together
 from webmcp_stats.results.shared_fields import constant, fields_of
 from webmcp_stats.wording import listed
 
@@ -66,15 +66,16 @@ def varying_settings(result: pd.DataFrame) -> list[str]:
     return [name for name, field in fields_of(result).items() if field.is_setting and result[name].nunique() > 1]
 
 
+def key_name(column: str, value: Any, labels: Labels) -> str:
+    """Name one value of a column in text that does not mention the column."""
+    if pd.api.types.is_scalar(value) and pd.isna(value) and column in ("condition", "suite", "task", "model"):
+        return f"unknown {column}"
+    return heading(value, labels) if column == "metric" else label(value, labels)
+
+
 def cell_names(result: pd.DataFrame, by: Sequence[str], labels: Labels) -> list[str]:
     """A name for each row from these columns, such as "extract · Haiku"."""
-
-    def part(column: str, value: Any) -> str:
-        if pd.api.types.is_scalar(value) and pd.isna(value) and column in ("condition", "suite", "task", "model"):
-            return f"unknown {column}"
-        return heading(value, labels) if column == "metric" else label(value, labels)
-
-    parts = [[part(name, value) for value in result[name]] for name in by]
+    parts = [[key_name(name, value, labels) for value in result[name]] for name in by]
     return [" · ".join(row) for row in zip(*parts, strict=True)] or ["all runs"] * len(result)
 
 
@@ -112,7 +113,8 @@ def with_interval(result: pd.DataFrame, position: int, name: str) -> str:
     write, confidence = fields_of(result)[name].format_for(row), interval_level(row, name)
     if pd.isna(row.get(f"{name}_low")) or not confidence:
         return write(row[name])
-    return f"{write(row[name])} ({level(confidence)} CI {write(row[f'{name}_low'])} to {write(row[f'{name}_high'])})"
+    value, low, high = rounded_together(write, row[name], row[f"{name}_low"], row[f"{name}_high"])
+    return f"{value} ({level(confidence)} CI {low} to {high})"
 
 
 def span(values: Any) -> str:
@@ -160,6 +162,12 @@ def subject(result: pd.DataFrame, labels: Labels) -> str:
     if include in _UNUSUAL_INCLUSION:
         parts.append(_UNUSUAL_INCLUSION[include])
     return ", ".join([*parts, *design_phrases(result, labels)])
+
+
+def grouping(result: pd.DataFrame, labels: Labels) -> str:
+    """Such as " by condition and model", or an empty string if the result has no `by` columns."""
+    names = [label(name, labels) for name in by_of(result)]
+    return f" by {listed(names)}" if names else ""
 
 
 def _metrics(result: pd.DataFrame, labels: Labels) -> str:

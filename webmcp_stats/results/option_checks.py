@@ -75,4 +75,4 @@ def metric_names(metric: Names) -> list[str]:
 
 
 def how_drawn(is_enumerated: bool, how: Resampling) -> str:
-    return "enumerated" if is_enumerated else f"{how.resamples:,} resamples, seed {how.seed}"
+    return "computed exactly" if is_enumerated else f"{how.resamples:,} resamples, seed {how.seed}"

@@ -17,7 +17,7 @@ from webmcp_stats.results.option_checks import check_arms
 from webmcp_stats.results.runs import EVERY_ARM, Measured, Runs, check_no_weights, find_arm
 from webmcp_stats.stats.arms import Arms, combined
 from webmcp_stats.stats.samples import Bools, Ints, in_chunks
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, counted_were
 
 _NOTABLE_DIFFERENCE = 0.05  # cached input costs about a tenth, so this moves the cost of the input by 5% or more
 
@@ -45,7 +45,7 @@ def note_cached_shares(notes: Notes, runs: Runs, kept: Bools, metric: str) -> No
 def _describe(baseline: float, treatment: float) -> str:
     return (
         f"the prompt cache served {baseline:.0%} of the baseline's input and {treatment:.0%} of the treatment's, "
-        "which affects their costs. To leave the cache out, call price() and compare uncached_cost_usd"
+        "which affects their costs; to compare costs without the cache, call price() and use uncached_cost_usd"
     )
 
 
@@ -104,7 +104,10 @@ def pair_arms(runs: Runs, measured: Measured, always_pairs_strata: bool) -> Sele
     strata, is_shared = shared_strata(runs, counts)
     pairing = strata[counts]
     for name, shares_any in is_shared.items():
-        notes.add(arms.cells_with(has_both_arms) & ~shares_any, f"the arms differ in their {name} too")
+        notes.add(
+            arms.cells_with(has_both_arms) & ~shares_any,
+            f"the arms also have different {name}s, so the change includes the effect of the {name}",
+        )
 
     lacks_task = has_both_arms & ~arms.is_shared(task)
     lacks_partner = has_both_arms & ~arms.is_shared(combined(task, pairing))
@@ -115,11 +118,15 @@ def pair_arms(runs: Runs, measured: Measured, always_pairs_strata: bool) -> Sele
     tasks = paired.count_distinct(paired.labels.task)
     tasks_unpaired = arms.count_distinct(task) - tasks
 
-    notes.add_each(tasks_unpaired > 0, lambda n: f"{counted(n, 'task')} excluded (in one arm only)", tasks_unpaired)
+    notes.add_each(
+        tasks_unpaired > 0, lambda n: f"{counted_were(n, 'task')} excluded (in one arm only)", tasks_unpaired
+    )
     alone = np.bincount(cell[lacks_partner & ~lacks_task], minlength=arms.cells)
     partner = " and ".join(runs.mixed)
     notes.add_each(
-        alone > 0, lambda n: f"{counted(n, 'run')} excluded (no partner of the same task and {partner})", alone
+        alone > 0,
+        lambda n: f"{counted_were(n, 'run')} excluded (no run of the same task and {partner} in the other arm)",
+        alone,
     )
 
     # Runs of different models can be ranked together only if each arm has the same mix of them.

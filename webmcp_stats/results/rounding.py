@@ -1,7 +1,7 @@
 """How numbers are rounded for a reader. Results themselves keep full precision."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from numbers import Real
 from typing import Any, TypeAlias
@@ -15,8 +15,12 @@ MINUS = "−"
 Labels: TypeAlias = Mapping[str, str] | None
 
 
-def quantity(value: Any, *, signed: bool = False) -> str:
-    """Round to a whole number from 1,000 up, and to about three digits below: 14,264, 512.5, 6.46, 0.00853."""
+def quantity(value: Any, *, signed: bool = False, decimals: int | None = None) -> str:
+    """Round to a whole number from 100 up, and to three digits below: 14,264, 950, 6.46, 0.00853.
+
+    A half below 1,000, such as a median of 512.5, is kept. `decimals` is ignored from 1,000 up, and for a value that
+    it would turn into 0.
+    """
     if pd.isna(value):
         return MISSING
     size = abs(float(value))
@@ -24,12 +28,35 @@ def quantity(value: Any, *, signed: bool = False) -> str:
         digits = "∞"
     elif size >= 1e15 or 0 < size < 1e-6:
         digits = f"{size:.2e}"
-    elif size >= 1000 or size.is_integer():
-        digits = _rounded(size, 0)
     else:
-        decimals = max(1, 2 - math.floor(math.log10(size)))
-        digits = _rounded(size, 1 if (size * 2).is_integer() else decimals)
+        if decimals is None or size >= 1000 or 0 < size < 0.5 * 10**-decimals:
+            decimals = _decimals(size, is_exact=(size * 2).is_integer())
+        digits = _rounded(size, decimals)
     return _sign(value, signed) + digits
+
+
+def signed_quantity(value: Any) -> str:
+    return quantity(value, signed=True)
+
+
+def rounded_together(write: Callable[[Any], str], value: Any, low: Any, high: Any) -> list[str]:
+    """Write an estimate and the ends of its interval. Quantities all get the same number of decimals."""
+    entry = (value, low, high)
+    sizes = sorted(abs(float(each)) for each in entry if not pd.isna(each) and 0 < abs(each) < math.inf)
+    if write not in (quantity, signed_quantity) or not sizes:
+        return [write(each) for each in entry]
+    if all((size * 2).is_integer() for size in sizes):
+        decimals = 0 if sizes[-1] >= 1000 else max(_decimals(size, is_exact=True) for size in sizes)
+    else:  # the middle size is usually the estimate's, but not if that is near 0 in a wide interval
+        decimals = _decimals(sizes[len(sizes) // 2], is_exact=False)
+    return [quantity(each, signed=write is signed_quantity, decimals=decimals) for each in entry]
+
+
+def _decimals(size: float, is_exact: bool) -> int:
+    """`is_exact` says that the size is a whole number or a half."""
+    if is_exact:
+        return int(size < 1000 and not size.is_integer())
+    return max(0, 2 - math.floor(math.log10(size)))
 
 
 def percent(value: Any, *, signed: bool = False) -> str:

@@ -30,9 +30,10 @@ from webmcp_stats.results.weights import check_weights, run_weights
 from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.arms import RunLabels, combined
 from webmcp_stats.stats.fixed_tasks import FEWEST_REPEATS
+from webmcp_stats.stats.intervals import Interval
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, counted_were
 
 FEW_TASKS = 5
 EVERY_ARM = ()
@@ -54,6 +55,25 @@ class Measured:
     is_binary: bool
     takes_logs: bool
     notes: Notes
+
+    @cached_property
+    def is_share(self) -> bool:
+        """Whether the metric is a score or a user's own fraction, and all of its values lie between 0 and 1."""
+        has_unit = self.metric in TABLES["runs"] or self.metric.endswith(("_usd", "_s"))
+        if self.is_binary or (has_unit and self.metric != "score"):
+            return False
+        is_count = self.metric != "score" and not ((self.values > 0) & (self.values < 1)).any()
+        return not is_count and not ((self.values < 0) | (self.values > 1)).any()
+
+    def within_range(self, interval: Interval, column: str) -> Interval:
+        """Cut a share's interval at 0 and 1, and note the cells in which that changes the interval of `column`."""
+        if not self.is_share:
+            return interval
+        self.notes.add(
+            (interval.low < 0) | (interval.high > 1),
+            f"{column}: the interval is limited to the range 0 to 1, which holds every value of {self.metric}",
+        )
+        return Interval(np.clip(interval.low, 0, 1), np.clip(interval.high, 0, 1))
 
 
 @dataclass(frozen=True)
@@ -189,6 +209,11 @@ class Runs:
         unit = self.task if self.cluster is None else cell_codes(self.frame, [self.cluster])
         return RunLabels(self.cells.codes, self.task, stratum, unit)
 
+    @property
+    def same_tasks(self) -> Ints:
+        """A number for each cell, which differs between cells that `by` gives different tasks."""
+        return cell_codes(self.cells.keys, [name for name in ("suite", "task") if name in self.by])
+
     @cached_property
     def is_limited(self) -> Bools:
         """The runs that hit a cap on turns, time or tokens."""
@@ -204,7 +229,9 @@ class Runs:
             unjudged = np.isnan(values) & errored(self.frame)
             values[unjudged] = 0
             errors = self.cells.tally(unjudged)
-            notes.add_each(errors > 0, lambda n: f"{counted(n, 'error')} counted as failing", errors)
+            notes.add_each(
+                errors > 0, lambda n: f"{counted_were(n, 'run')} counted as failing because of an error", errors
+            )
         selection = select_runs(self.frame, include, values, metric)
         lost = errored(self.frame) & ~selection.kept & (numbers(self.frame, "replayed") != 1)
         if self.look is not None:
@@ -218,10 +245,10 @@ class Runs:
         selection.explain(self.cells, notes)
         note_disruptions(self.frame, selection.kept, self.cells, notes)
         notes.add(
-            self.unassigned > 0, f"{counted(self.unassigned, 'run')} in the whole dataset excluded (no {self.on})"
+            self.unassigned > 0, f"runs that have no {self.on} were excluded ({self.unassigned:,} in the whole dataset)"
         )
         if not is_binary and metric not in TABLES["runs"] and _is_zeros_and_ones(values):
-            notes.add(True, f"{metric} is only 0 or 1: as a true/false column it would be analysed as a rate")
+            notes.add(True, f"{metric} is always 0 or 1. To analyse it as a rate, convert it to true/false")
         takes_logs = not is_binary and metric != "score"
         return Measured(metric, values, selection.kept, lost, selection.excluded, is_binary, takes_logs, notes)
 
@@ -239,7 +266,7 @@ class Runs:
 
 
 def _describe_mixing(column: str, n_named: int, has_unnamed: bool) -> str:
-    return f"mixes runs of {counted(n_named, column)}" + (f" with runs of an unknown {column}" if has_unnamed else "")
+    return f"runs of {counted(n_named, column)} are pooled" + f" with runs of an unknown {column}" * has_unnamed
 
 
 def note_few_units(notes: Notes, units: Ints, cluster: str | None) -> None:
@@ -261,7 +288,8 @@ def check_no_weights(runs: Runs, weights: Floats, sample: Ints) -> None:
     if not np.allclose(weights * np.bincount(sample)[sample], 1):
         fix = "Leave 'task' out of `by`" if "task" in runs.by else "Give the runs a `task` column, or change `by`"
         raise OptionError(
-            f"weights={runs.weighted_by!r} needs several tasks in each cell, but a cell has only one. {fix}."
+            f"weights={runs.weighted_by!r} needs several tasks in each row of the result, but one has a single task. "
+            f"{fix}."
         )
 
 
@@ -275,9 +303,9 @@ def note_zeros(notes: Notes, estimated: NDArray[np.object_], values: Floats, cel
     counts = np.bincount(cell[values <= 0], minlength=len(estimated))
     if not counts.any():
         return
-    raised = "raised to the task's smallest positive value for the geometric mean"
+    raised = "raised from 0 to the task's smallest positive value for the geometric mean"
     notes.add_each(
-        (counts > 0) & (estimated == "geometric mean"), lambda n: f"{counted(n, 'value')} of 0 {raised}", counts
+        (counts > 0) & (estimated == "geometric mean"), lambda n: f"{counted_were(n, 'value')} {raised}", counts
     )
     notes.add_each(
         (counts > 0) & (estimated == "mean"),

@@ -114,5 +114,6 @@ def _find(name: Hashable, declared: dict[str, Field]) -> Field | None:
             return Field(label, format=level)
         return Field(label, format=estimate.format, format_by_row=estimate.format_by_row)
     stem, _, suffix = name.rpartition("_")
-    series = declared.get(stem + "_{}")
-    return series and replace(series, label=str(series.label).format(suffix))
+    if (series := declared.get(stem + "_{}")) is None:
+        return None
+    return replace(series, label=lambda result, labels: series.heading(result, labels).format(suffix))

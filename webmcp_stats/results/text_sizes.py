@@ -19,7 +19,7 @@ def compact_json(value: Any, *, sort_keys: bool = False) -> str:
 
 
 Unit = Literal["tokens", "chars"]
-TOKEN_METHOD = f"{ENCODING} tokens; other models' tokenizers count differently"
+TOKEN_METHOD = f"tokens were counted with the {ENCODING} tokenizer, and other tokenizers give different counts"
 _TEXTS_PER_BATCH = 2048  # bounds the memory that the texts take as Python strings
 
 

@@ -1,5 +1,6 @@
 """Everything that a build has computed, ready to be written in each format."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import pandas as pd
 
 from webmcp_stats.render.table import Table
 from webmcp_stats.results.declaration import declaration
-from webmcp_stats.results.metadata import subject
+from webmcp_stats.results.metadata import grouping, subject
 from webmcp_stats.study.claims import CheckedClaim
 from webmcp_stats.study.figures import FigurePage
 from webmcp_stats.study.preparation import Prepared
@@ -33,16 +34,18 @@ class Contents(NamedTuple):
         return self.spec.tables[table].own.analysis
 
     def titles(self) -> dict[str, str]:
-        """Each table's heading. Tables that would share a heading are told apart by their captions or names."""
+        """Each table's heading. Tables that would share one get the first details that tell them apart."""
         declared = {name: declaration(self.analysis_of(name)).title for name in self.tables}
         titles = {name: self.spec.tables[name].own.title or declared[name] for name in self.tables}
-        shared = {title for title in titles.values() if list(titles.values()).count(title) > 1}
-        for name, title in titles.items():
-            table = self.tables[name]
-            if title in shared and (about := table.title or subject(table.result, table.labels)):
-                titles[name] = f"{title}: {about.removesuffix('.')}"
-        still_shared = {title for title in titles.values() if list(titles.values()).count(title) > 1}
-        return {name: f"{title} ({name})" if title in still_shared else title for name, title in titles.items()}
+        details = {name: _details(name, table) for name, table in self.tables.items()}
+        for of_tables in zip(*details.values(), strict=True):
+            pairs = set(zip(titles.values(), of_tables, strict=True))
+            variants = Counter(title for title, _ in pairs)
+            titles = {
+                name: title + detail if variants[title] > 1 else title
+                for (name, title), detail in zip(titles.items(), of_tables, strict=True)
+            }
+        return titles
 
     def by_number(self, names: Iterable[str]) -> str:
         """Such as "Tables 2 and 5", as the report numbers them."""
@@ -58,3 +61,10 @@ class Contents(NamedTuple):
         sources = self.prepared.data.sources
         is_of_note = sources["sha256"].notna() | (sources["status"] == "error") | sources["warning"].notna()
         return sources[is_of_note & ~sources["status"].str.startswith("read")]
+
+
+def _details(name: str, table: Table) -> list[str]:
+    """What can be added to a table's heading, in order of preference. Only the table's name is always unique."""
+    about = (table.title or subject(table.result, table.labels)).removesuffix(".")
+    by = grouping(table.result, table.labels)
+    return [about and f": {about}", by and f",{by}", f" ({name})"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from webmcp_stats.analyses.comparisons.lost_runs import assumed_value
-from webmcp_stats.results.capped_failures import describe_capped_failures, is_due_to_caps
+from webmcp_stats.results.capped_failures import capped_difference_sentence, is_due_to_caps
 from webmcp_stats.results.declaration import Finding
 from webmcp_stats.results.estimate_fields import change_column, changes_from_zero, has_any
 from webmcp_stats.results.metadata import at_alpha, by_of, cell_names, subject, with_interval
@@ -21,9 +21,8 @@ from webmcp_stats.results.sentences import (
 )
 from webmcp_stats.results.shared_fields import CORRECTIONS, constant, signed_percent
 from webmcp_stats.stats.mann_whitney import MOST_EXACT_RUNS
-from webmcp_stats.wording import counted, listed, some_of
+from webmcp_stats.wording import counted, some_of
 
-_MOST_CAPS_DESCRIBED = 2
 _CAPTIONS = {
     "median": "The arms are compared by their medians",
     "geometric mean": "The arms are compared by their geometric means over tasks, which describe a typical task",
@@ -207,20 +206,12 @@ def lost_runs_caveat(rows: pd.DataFrame, labels: Labels) -> str:
 
 
 def caps_caveat(rows: pd.DataFrame, labels: Labels, names_rows: bool = False) -> str:
-    """A sentence to append to a finding if caps account for much of a difference in pass rates, or else nothing."""
+    """A sentence to append to a finding if caps may account for much of a difference in pass rates, or else nothing."""
     due = rows[is_due_to_caps(rows)]
     if due.empty:
         return ""
-    names, (baseline, treatment) = cell_names(due, by_of(rows), labels), _arm_names(due, labels)
-    opening = " Caps on turns, time or tokens account for much of the difference"
-    if len(due) > _MOST_CAPS_DESCRIBED:
-        return f"{opening} for {some_of(names)}."
-    details = [
-        (f"for {name}, " if names_rows else "")
-        + describe_capped_failures(row, baseline if row["difference"] > 0 else treatment)
-        for name, row in zip(names, due.to_dict("records"), strict=True)
-    ]
-    return f"{opening}: {listed(details, '; ')}."
+    names = cell_names(due, by_of(rows), labels) if names_rows or len(due) > 1 else [""]
+    return f" {capped_difference_sentence(due, names, *_arm_names(due, labels))}"
 
 
 def _arm_names(rows: pd.DataFrame, labels: Labels) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from webmcp_stats.results.inputs import Data, Names, as_list, column_names
 from webmcp_stats.results.metadata import by_of, cell_names, subject, with_interval
 from webmcp_stats.results.option_checks import check_fraction, metric_names
 from webmcp_stats.results.pairing import MOST_ARMS_PAIRED, Selected, select_arms
-from webmcp_stats.results.rounding import Labels, label, p_value, points, quantity
+from webmcp_stats.results.rounding import Labels, label, p_value, points, quantity, signed_quantity
 from webmcp_stats.results.runs import Runs, note_few_units
 from webmcp_stats.results.sentences import MOST_FINDINGS, in_words, metric_name, shared_methods
 from webmcp_stats.results.shared_fields import CORRECTIONS, constant, signed_percent
@@ -26,7 +26,7 @@ from webmcp_stats.stats.change_differences import ChangeDifference, TaskChanges,
 from webmcp_stats.stats.corrections import adjust
 from webmcp_stats.stats.samples import Bools, Ints, in_chunks
 from webmcp_stats.stats.zeros import LogScale
-from webmcp_stats.wording import counted, some_of
+from webmcp_stats.wording import counted, counted_were, some_of
 
 _Correction: TypeAlias = Literal["none", "holm", "bonferroni", "hochberg", "bh", "by"]
 
@@ -152,9 +152,13 @@ def _compare_groups(selected: Selected, settings: ResultColumns, confidence: flo
 
     of_groups = Notes.after(selected.notes.column)
     raised = np.bincount(arms.labels.cell[scale.is_raised], minlength=arms.cells) * measured.takes_logs
-    of_groups.add_each(raised > 0, lambda n: f"{counted(n, 'value')} of 0 raised for the geometric mean", raised)
+    of_groups.add_each(raised > 0, lambda n: f"{counted_were(n, 'value')} raised from 0 for the geometric mean", raised)
     capped = runs.cells.tally(runs.is_limited & selected.kept) * measured.takes_logs
-    of_groups.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')} early, lowering spending", capped)
+    otherwise = "would otherwise have spent more"
+    if measured.metric == "passed":
+        capped = runs.cells.tally(runs.is_limited & selected.kept & (measured.values == 0))
+        otherwise = "might have gone on to pass"
+    of_groups.add_each(capped > 0, lambda n: f"a cap stopped {counted(n, 'run')}, which {otherwise}", capped)
     notes = _notes_of_pairs(of_groups, groups, first, second)
     notes.add(left_out != "", left_out[left_out != ""].tolist())
     notes.add(~is_logged & measured.takes_logs, "means are compared, because of negative values or many zeros")
@@ -186,7 +190,7 @@ def _pairs_of_groups(runs: Runs, has_both_arms: Bools, metric: str) -> tuple[Int
     notes = np.full(len(first), "", object)
     if (is_left_out := ~np.isin(np.arange(len(keys)), [first, second])).any():
         names = some_of(cell_names(keys[is_left_out], runs.by, None))
-        notes[:] = f"not compared, for lack of runs in both arms or of another {across} to compare with: {names}"
+        notes[:] = f"some groups were not compared, for lack of runs in both arms or of another {across}: {names}"
     return first, second, notes
 
 
@@ -227,19 +231,19 @@ def _note_design(notes: Notes, found: ChangeDifference, is_one_task: Bools, clus
     for is_paired, why in ((True, "in one group only"), (False, "in both groups, whose other tasks differ")):
         notes.add_each(
             (found.tasks_left_out > 0) & (found.is_paired == is_paired),
-            lambda n, why=why: f"{counted(n, 'task')} excluded ({why})",
+            lambda n, why=why: f"{counted_were(n, 'task')} excluded ({why})",
             found.tasks_left_out,
         )
     note_few_units(notes, found.units, cluster)
     is_untested = np.isnan(found.p)
-    notes.add(is_untested & is_one_task, "an arm has one run, which gives no interval and no p")
-    notes.add(is_untested & ~is_one_task, f"a group has one {cluster or 'task'}, which gives no interval and no p")
+    notes.add(is_untested & is_one_task, "there is no interval or p, because an arm has only one run")
+    notes.add(is_untested & ~is_one_task, f"there is no interval or p, because a group has one {cluster or 'task'}")
 
 
 def change_format(row: ResultRow) -> Formatter:
     """A change is a percentage for a geometric mean, in points for a rate, and otherwise in the metric's units."""
     formats: dict[object, Formatter] = {"geometric mean": signed_percent, "rate": points}
-    return formats.get(row.get("statistic"), partial(quantity, signed=True))
+    return formats.get(row.get("statistic"), signed_quantity)
 
 
 def _write_ratio(ratio: float) -> str:
@@ -325,13 +329,13 @@ ANALYSIS = Analysis(
         ),
         "tasks_second": Field("Tasks, second"),
         "paired": Field("Paired"),
-        "change_first": Field("Change, first", _CHANGE, format_by_row=change_format),
-        "change_second": Field("Change, second", _CHANGE, format_by_row=change_format),
+        "change_first": Field("First change", _CHANGE, format_by_row=change_format),
+        "change_second": Field("Second change", _CHANGE, format_by_row=change_format),
         "ratio": Field(
             "Ratio",
-            "The ratio is 1 if both groups change by the same percentage. Changes of −50% in the first group and −25% "
-            "in the second give 0.75 / 0.50 = 1.5.",
-            _write_ratio,
+            footnote="The ratio is 1 if both groups change by the same percentage. Changes of −50% in the first "
+            "group and −25% in the second give 0.75 / 0.50 = 1.5.",
+            format=_write_ratio,
         ),
         "difference": Field(
             "Difference", "The difference is the second group's change minus the first's.", format_by_row=change_format

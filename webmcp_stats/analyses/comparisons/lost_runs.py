@@ -18,7 +18,7 @@ from webmcp_stats.results.runs import Measured, Runs
 from webmcp_stats.stats.arms import combined
 from webmcp_stats.stats.samples import Bools, divide
 from webmcp_stats.stats.tasks import number_units
-from webmcp_stats.wording import counted
+from webmcp_stats.wording import counted, counted_were
 
 LOST_RUNS = "lost runs"
 # Losses are one-sided if one arm lost at least this many times the share of its runs that the other arm lost.
@@ -71,7 +71,7 @@ def _restore(runs: Runs, measured: Measured, best: Literal["high", "low"] | None
     selection = Selection(kept | is_restored, {why: rows & ~is_restored for why, rows in measured.excluded.items()})
     notes, counts = Notes(runs.cells.size), runs.cells.tally(is_restored)
     assumed = "a failure" if is_outcome else assumed_value(measured.metric, best)
-    notes.add_each(counts > 0, lambda n: f"{counted(n, 'run')} lost to errors, each counted as {assumed}", counts)
+    notes.add_each(counts > 0, lambda n: f"{counted_were(n, 'run')} lost to errors and counted as {assumed}", counts)
     selection.explain(runs.cells, notes)
     values = np.where(is_restored, worst, measured.values)
     return replace(measured, values=values, kept=selection.kept, excluded=selection.excluded, notes=notes)

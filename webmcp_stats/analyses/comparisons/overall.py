@@ -123,7 +123,7 @@ ANALYSIS = Analysis(
         "cells": Field("Combinations", "Combinations counts the pairs of a task and a model that were compared."),
         "cells_lower": Field(
             "Lower in",
-            "“Lower in” counts the combinations of task and model in which the treatment's value is the lower one.",
+            footnote="“Lower in” counts the combinations of task and model in which the treatment is lower.",
             out_of="cells",
         ),
         "cells_higher": Field("Higher in", out_of="cells"),

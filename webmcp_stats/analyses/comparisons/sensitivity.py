@@ -31,11 +31,34 @@ from webmcp_stats.stats.ranks import Alternative
 from webmcp_stats.wording import counted, some_of
 
 AS_GIVEN = "as given"
+_CHOICE_NAMES = {
+    AS_GIVEN: "original analysis",
+    "completed runs": "all completed runs",
+    "passed runs": "passing runs only",
+    "all runs": "errors included",
+    LOST_RUNS: "errors as worst case",
+    "mean": "means compared",
+    "typical": "typical values compared",
+    **{code: f"{name} correction" for code, name in CORRECTIONS.items() if code != "none"},
+    "leave one out, highest p": "one left out (highest p)",
+    "leave one out, lowest p": "one left out (lowest p)",
+    "leave one out, verdict": "one left out (verdict)",
+}
+_LEFT_OUT = (
+    "“One left out” drops a single run, or a whole task or cluster where tasks are pooled. It drops the one that gives "
+    "the highest p or the lowest p"
+)
+_CHOICE_MEANINGS = {
+    "completed runs": "“All completed runs” counts passes and failures, but not runs with an infrastructure error.",
+    "all runs": "“Errors included” adds the runs that ended in an infrastructure error, with the values they recorded.",
+    LOST_RUNS: "“Errors as worst case” gives each run with an infrastructure error the worst value of its task.",
+    "typical": "A typical value is the median within one task, and the geometric mean over several.",
+}
 _INTERVALS = [
     f"{name}{end}" for name in ("change", "difference", "effect") for end in ("", "_low", "_high", "_confidence")
 ]
 _KEPT = (
-    *("n_baseline", "n_treatment", "n_unpaired", "statistic", *_INTERVALS),
+    *("n_baseline", "n_treatment", "n_unpaired", "tasks", "statistic", *_INTERVALS),
     *("mean_change", "mean_change_low", "mean_change_high", "test_name", "resamples", "resampling_seed"),
     *("p", "p_adjusted", "correction", "significant", "verdict"),
 )
@@ -185,9 +208,9 @@ def _against(reference: ResultColumns, name: str, columns: ResultColumns) -> Res
     turned = was & now & (reference["difference"] * columns["difference"] < 0)
     other_verdict = reference["verdict"] != columns["verdict"]
     notes = Notes(len(was))
-    notes.add(was & ~now, "no longer significant")
-    notes.add(now & ~was, "now significant")
-    notes.add(turned, "significant in the other direction")
+    notes.add(was & ~now, "the change is no longer significant")
+    notes.add(now & ~was, "the change becomes significant")
+    notes.add(turned, "the change is significant in the other direction")
     notes.add_each(other_verdict, "the verdict is {} instead of {}".format, columns["verdict"], reference["verdict"])
     has_notes = columns["notes"] != ""
     notes.add(has_notes, columns["notes"][has_notes])
@@ -202,6 +225,16 @@ def _against(reference: ResultColumns, name: str, columns: ResultColumns) -> Res
 
 def _table(result: pd.DataFrame) -> list[str]:
     return ["choice", "n_baseline", change_column(result), "p_adjusted", "significant", "verdict", "flipped"]
+
+
+def _explain_choices(result: pd.DataFrame) -> str:
+    """Say what the alternative analyses in the result do, unless their names are enough."""
+    choices = set(result["choice"])
+    sentences = ["Each alternative changes one choice of the original analysis."]
+    sentences += [meaning for choice, meaning in _CHOICE_MEANINGS.items() if choice in choices]
+    if any(str(choice).startswith("leave one out") for choice in choices):
+        sentences.append(_LEFT_OUT + ", or one that changes the verdict" * ("leave one out, verdict" in choices) + ".")
+    return " ".join(sentences)
 
 
 def _caption(result: pd.DataFrame, labels: Labels) -> str:
@@ -259,12 +292,15 @@ def _methods(result: pd.DataFrame) -> Iterator[str]:
 
 
 ANALYSIS = Analysis(
-    title="The comparison under other choices",
+    title="The comparison under alternative analyses",
     statistic="median",
     columns={
         **COMPARISON,
-        "choice": Field("Choice", names_row=True),
-        "flipped": Field("Flipped", "A row is flipped if its conclusion differs from that of the original analysis."),
+        "choice": Field("Analysis", spelled_out=_CHOICE_NAMES, names_row=True, footnote=_explain_choices),
+        "flipped": Field(
+            "Conclusion changes",
+            "The conclusion changes if the significance, direction or verdict differs from the original analysis.",
+        ),
         # `choice` already says how these differ.
         "include": Field("Runs"),
         "correction": Field("Correction"),

@@ -38,7 +38,7 @@ def check_definition(tool: Definition, *, with_hints: bool, is_form: bool) -> It
             [] if described else ["The tool has no description, so an agent cannot tell when to use it."],
             "The tool has a description.",
         ),
-        "lengths": (list(_too_long(tool)), "Within Chrome's suggested lengths."),
+        "lengths": (list(_too_long(tool)), "The lengths are within Chrome's suggestions."),
         "input schema": (
             list(_schema_faults(tool.schema)),
             "The tool takes no input." if tool.schema is None else "The schema is valid.",

@@ -32,14 +32,14 @@ from webmcp_stats.wording import counted, some_of
 
 _BY = Default(("condition", "tool"))
 _METHODS = {
-    "description": "the definition has a description",
-    "lengths": "Chrome's suggested lengths, in characters",
-    "input schema": "JSON Schema, draft 2020-12 unless it names another",
-    "hints": "the annotations of WebMCP and MCP",
+    "description": "the definition was checked for a description",
+    "lengths": "names and descriptions were checked against the lengths that Chrome suggests",
+    "input schema": "the schema was validated as JSON Schema, using draft 2020-12 unless it names another",
+    "hints": "the annotations were checked against those that WebMCP and MCP define",
     "definition": "not checked",
-    "paging": "paging fields of JSON responses",
-    "ranking": "the order of each list, within a response and across one run's pages",
-    "errors": "a heuristic on the fields and English wording of each error",
+    "paging": "JSON responses were checked for fields that say how to get the next page",
+    "ranking": "the order of each list was checked, both within a response and across its pages",
+    "errors": "a heuristic looked for advice in each error's fields and English wording",
     "responses": "not checked",
 }
 
@@ -73,7 +73,7 @@ def lint(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     >>> import webmcp_stats as ws
     >>> page = '{"posts": [{"score": 0.2}, {"score": 0.9}], "has_more": true, "next_offset": 2}'
     >>> ws.lint(pd.DataFrame({"tool": ["search"], "result": [page]})).query("not ok")["reason"].item()
-    'Cut before it is sorted: the highest `score` (0.9) is item 2.'
+    'The tool truncates this list without sorting it first, ... Item 2 has the highest `score` (0.9).'
     """
     names = list(dict.fromkeys([*as_list(by), "tool"]))
     found = []
@@ -97,7 +97,11 @@ def lint(data: Data, *, by: Names = _BY) -> pd.DataFrame:
     reasons = verdicts["_reason"][ok == 0].groupby(cells.codes[ok == 0]).nunique()
     n_reasons = reasons.reindex(range(cells.size), fill_value=0).to_numpy()
     notes = Notes(cells.size)
-    notes.add_each(n_reasons > 1, lambda n: f"reason: {counted(n - 1, 'other reason')} not shown", n_reasons)
+    notes.add_each(
+        n_reasons > 1,
+        lambda n: f"the failures have {n:,} different reasons, and only the first is shown (reason)",
+        n_reasons,
+    )
     checks = first["_check"].map(dict(enumerate(_METHODS)))
     failures = first[n_failed > 0]
     columns = {

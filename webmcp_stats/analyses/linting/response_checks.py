@@ -22,6 +22,7 @@ from webmcp_stats.results.cells import find_cells
 from webmcp_stats.results.inputs import numbers
 from webmcp_stats.results.text_sizes import compact_json
 from webmcp_stats.stats.samples import Ints
+from webmcp_stats.wording import counted
 
 _MESSAGE_KEYS = ("error", "message", "detail", "reason")
 _ADVICE_KEY = re.compile("^(available|valid|allowed|expected|supported|closest)|suggest|hint|didyoumean|retryafter")
@@ -66,6 +67,7 @@ _RANK_KEYS = {
     "rank": -1,
     "distance": -1,
 }
+_UNSORTED = "The tool truncates this list without sorting it first, so an agent can miss the best items."
 _OWN_ORDER = {"sort", "sortby", "order", "orderby"}
 
 
@@ -137,19 +139,16 @@ def _judge_order(key: str, values: list[float], is_cut: bool, page_size: int | N
     merits = [sign * value for value in values]
     rises = [place for place, (before, after) in enumerate(pairwise(merits), 1) if after > before]
     if not rises:
-        return True, f"Sorted by `{key}`, with the best first."
+        return True, f"The list is sorted by `{key}`, with the best first."
     if not is_cut:
-        return True, f"Not sorted by `{key}`, but no response was truncated. Sort the list before adding a limit."
+        return True, f"The list is not sorted by `{key}`, but was never truncated. Sort it before adding a limit."
     best = merits.index(max(merits))
     if not best:
         after = rises[0]
-        return False, f"Cut before it is sorted: `{key}` {values[after]:g} comes after {values[after - 1]:g}."
-    past = f", past the first page of {page_size}" if page_size and best >= page_size else ""
+        return False, f"{_UNSORTED} An item with `{key}` {values[after]:g} follows one with {values[after - 1]:g}."
+    past = f", but the first page has only {counted(page_size, 'item')}" if page_size and best >= page_size else ""
     extreme = "highest" if sign > 0 else "lowest"
-    return (
-        False,
-        f"Cut before it is sorted: the {extreme} `{key}` ({values[best]:g}) is item {best + 1}{past}.",
-    )
+    return (False, f"{_UNSORTED} Item {best + 1} has the {extreme} `{key}` ({values[best]:g}){past}.")
 
 
 RESPONSE_COLUMNS = ("arguments", "result", "is_error", "status")

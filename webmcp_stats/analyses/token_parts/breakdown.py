@@ -151,7 +151,10 @@ def _rows(means: CellParts, definition_tokens: Floats) -> pd.DataFrame:
 
 def _with_budget_notes(result: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     notes = Notes.after(result["notes"].to_numpy(object))
-    notes.add(result["avoidable"].notna().to_numpy(), "avoidable: the agent is assumed to make the same calls")
+    notes.add(
+        result["avoidable"].notna().to_numpy(),
+        "the avoidable tokens assume that the agent would make the same calls (avoidable)",
+    )
     notes.add((rows["unmeasured"] > 0).to_numpy(), "avoidable: the size of some responses is unknown")
     return result.assign(notes=notes.column)
 
@@ -221,7 +224,9 @@ ANALYSIS = Analysis(
             "Definitions", "Definitions are the part of the prompt that describes the tools.", rounded_tokens
         ),
         "avoidable": Field(
-            "Avoidable", "Avoidable tokens would be saved if no response exceeded its budget.", rounded_tokens
+            "Avoidable",
+            footnote="Avoidable tokens would be saved if no response exceeded its budget.",
+            format=rounded_tokens,
         ),
         "model_calls": Field("Model calls", format="{:.1f}".format),
         "total": Field("Total", format=rounded_tokens),

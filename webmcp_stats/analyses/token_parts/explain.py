@@ -332,7 +332,8 @@ def explain(
     result = result_table(cells.keys.take(cell).reset_index(drop=True), columns)
     row_notes = Notes.after(result["notes"].to_numpy(object))
     row_notes.add(
-        excludes_zero & ~significant, "not statistically significant after correcting for the number of causes"
+        excludes_zero & ~significant,
+        "this cause is not statistically significant after correcting for the number of causes",
     )
     return result.assign(notes=row_notes.column)
 

@@ -229,8 +229,10 @@ def note_obstacles(parts: RunParts, cells: Cells, counts: Bools, has_split: Bool
     runs = parts.runs
     for obstacle in sorted(set(runs["obstacle"][counts]) - {""}):
         n = cells.tally(counts & (runs["obstacle"] == obstacle).to_numpy())
-        notes.add((n > 0) & ~has_split, f"not split, because {obstacle}")
-        notes.add_each((n > 0) & has_split, lambda k, why=obstacle: f"{counted(k, 'run')} not split ({why})", n)
+        notes.add((n > 0) & ~has_split, f"the tokens could not be split, because {obstacle}")
+        notes.add_each(
+            (n > 0) & has_split, lambda k, why=obstacle: f"{counted(k, 'run')} could not be split, because {why}", n
+        )
     for column, remark in CAVEATS.items():
         n = cells.tally(counts & runs[column].to_numpy())
         notes.add_each((n > 0) & has_split, lambda k, text=remark: f"in {counted(k, 'run')}, {text}", n)
@@ -241,7 +243,7 @@ def method_columns(fit_error: Floats, has_split: Bools, cell: Ints, notes: Notes
     is_estimated = ~np.isnan(fit_error)
     notes.add_each(
         is_estimated,
-        lambda most: f"the split is an estimate, and reproduces each run's input tokens to within {most:.0%}",
+        lambda most: f"the split is estimated by a fit that matches each run's input tokens to within {most:.0%}",
         np.ceil(fit_error * 100).clip(min=1) / 100,  # rounded up, so that many rows can share one footnote
     )
     methods = pd.Series(is_estimated).map(_METHODS).where(has_split, NOT_SPLIT)

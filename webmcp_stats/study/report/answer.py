@@ -20,7 +20,7 @@ from webmcp_stats.wording import counted, listed
 _MOST_DESCRIBED = 4
 _TERMS = {
     r"\bruns?\b": "A run is one attempt by an agent at one task.",
-    r"\barms?\b": "An arm is one of the alternatives being compared.",
+    r"\b(arms?|baseline)\b": "An arm is one of the alternatives being compared.",
     r"tasks like these": "A result “for tasks like these” treats the tasks as a sample, and extends to similar ones.",
     r"\btypical task": "The value for a typical task is the geometric mean over the tasks.",
     r"\bCI\b|\binterval": "A confidence interval (CI) is the range of true values that are consistent with the runs.",
@@ -131,7 +131,7 @@ def _caps(runs: pd.DataFrame, on: str, labels: Labels) -> str:
         where = f" ({listed([f'{count:,} in {label(arm, labels)}' for arm, count in per_arm.items()])})"
     text = f"A cap on turns, time or tokens stopped {counted(is_capped.sum(), 'run')}{where}."
     if failed_at_cap := (is_capped & is_failed).sum():
-        text += f" Capped runs account for {failed_at_cap:,} of the {counted(is_failed.sum(), 'failure')}."
+        text += f" Of the {counted(is_failed.sum(), 'failed run')}, {failed_at_cap:,} reached a cap."
     return text
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from webmcp_stats.api.dataset import Dataset
 from webmcp_stats.results.inclusion import is_set
-from webmcp_stats.results.metadata import by_of
+from webmcp_stats.results.metadata import by_of, key_name
 from webmcp_stats.results.rounding import MISSING, heading, label, quantity
 from webmcp_stats.results.row_runs import RunFilter, RunFinder
 from webmcp_stats.schema import TABLES
@@ -139,7 +139,7 @@ class RunLists:
         return RunList(self._ids[wanted], self._title(wanted, len(found)), table, len(found) - len(runs))
 
     def _title(self, wanted: RunFilter, count: int) -> str:
-        parts = [listed([label(value, self._labels) for value in values]) for _, values in wanted]
+        parts = [listed([key_name(column, value, self._labels) for value in values]) for column, values in wanted]
         return counted(count, "run") + (f": {' · '.join(parts)}" if parts else "")
 
 
