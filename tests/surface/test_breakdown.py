@@ -133,7 +133,7 @@ def test_what_is_missing_is_named():
 def test_the_fit_recovers_hidden_model_calls(seed, scale, most_steps):
     log = Log().random_runs(40, seed, prompt=5000, scale=scale, most_steps=most_steps)
     result, truth = ws.breakdown(log.data(turns=False)), log.mean_truth()
-    assert result["estimated"].all() and result["fit_error"].max() < 0.02 and "is estimated" in result["notes"][0]
+    assert result["estimated"].all() and result["fit_error"].max() < 0.02 and "estimated split" in result["notes"][0]
     assert result["model_calls"][0] == pytest.approx(truth.pop("model_calls"), rel=0.02)
     assert by_name(result) == pytest.approx({**truth, "other": 0}, abs=0.02 * result["total"][0])
 

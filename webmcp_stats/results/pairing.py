@@ -45,7 +45,8 @@ def note_cached_shares(notes: Notes, runs: Runs, kept: Bools, metric: str) -> No
 def _describe(baseline: float, treatment: float) -> str:
     return (
         f"the prompt cache served {baseline:.0%} of the baseline's input and {treatment:.0%} of the treatment's, "
-        "which affects their costs; to compare costs without the cache, call price() and use uncached_cost_usd"
+        "which affects their costs; "
+        "to compare costs without the prompt cache, call price() and use uncached_cost_usd"
     )
 
 

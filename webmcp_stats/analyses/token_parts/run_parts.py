@@ -243,7 +243,7 @@ def method_columns(fit_error: Floats, has_split: Bools, cell: Ints, notes: Notes
     is_estimated = ~np.isnan(fit_error)
     notes.add_each(
         is_estimated,
-        lambda most: f"the split is estimated by a fit that matches each run's input tokens to within {most:.0%}",
+        lambda most: f"the estimated split matches each run's input tokens to within {most:.0%}",
         np.ceil(fit_error * 100).clip(min=1) / 100,  # rounded up, so that many rows can share one footnote
     )
     methods = pd.Series(is_estimated).map(_METHODS).where(has_split, NOT_SPLIT)
