@@ -18,13 +18,17 @@ _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
 class Effect(NamedTuple):
-    """Each cell's estimate in both arms, the intervals of their difference and relative change, and the test."""
+    """Each cell's estimate in both arms, the intervals of their difference and relative change, and the test.
+
+    `is_widened` marks the cells whose intervals are wider than the variation of their runs would make them.
+    """
 
     baseline: Floats
     treatment: Floats
     difference: Interval
     change: Interval
     tails: Tails
+    is_widened: Bools | bool = False
 
     def replaced(self, where: Bools, other: "Effect") -> "Effect":
         """A copy in which the marked cells are taken from another effect."""
@@ -34,6 +38,7 @@ class Effect(NamedTuple):
             self.difference.replaced(where, other.difference),
             self.change.replaced(where, other.change),
             self.tails.replaced(where, other.tails),
+            np.where(where, other.is_widened, self.is_widened),
         )
 
     def with_ratios(self, low: Floats, high: Floats) -> "Effect":

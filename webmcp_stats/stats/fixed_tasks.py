@@ -27,7 +27,7 @@ MOST_SHORT_SHARE = 0.2
 _LARGEST_VARIANCE_OF_A_PASS = 0.25
 # Agents often repeat one path almost exactly and only sometimes take a longer one, which a few repeats can all miss.
 # An interval for spending is therefore at least as wide as if one run had cost this many times the usual amount.
-_COST_OF_AN_UNSEEN_RUN = 1.5
+COST_OF_AN_UNSEEN_RUN = 1.5
 
 
 class Strata(NamedTuple):
@@ -94,7 +94,7 @@ class Strata(NamedTuple):
         """
         size = 1 if are_logs else divide(self.means, np.repeat(self.mean, self.sizes))
         share_of_a_run = np.sqrt(divide(self.total((self.shares * size / self.repeats) ** 2), self.sizes))
-        reach: Floats = _critical_z(self.sizes, confidence) * np.log(_COST_OF_AN_UNSEEN_RUN) * share_of_a_run
+        reach: Floats = _critical_z(self.sizes, confidence) * np.log(COST_OF_AN_UNSEEN_RUN) * share_of_a_run
         return reach
 
     def relative_to(self, level: Floats) -> "Strata":
@@ -238,6 +238,7 @@ class FixedTasks(Paired):
         factor = np.exp(np.maximum(*(arm.least_log_reach(confidence, are_logs) for arm in self.strata)))
         ratio = divide(effect.treatment, effect.baseline)
         widened = effect.most_cautious(effect.with_ratios(ratio / factor, ratio * factor))
+        widened = widened._replace(is_widened=np.any(np.not_equal(widened.change, effect.change), axis=0))
         return effect.replaced(self._has_varying_ratio(effect, are_logs), widened.cut_at_zero(confidence))
 
     def _has_varying_ratio(self, effect: Effect, are_logs: bool) -> Bools:

@@ -23,7 +23,7 @@ from webmcp_stats.stats.bootstrap import MOST_ENUMERATED, Resampling
 from webmcp_stats.stats.contrast import Contrast, PooledTest, Scope, Statistic
 from webmcp_stats.stats.corrections import Correction, Tests, fewest_runs
 from webmcp_stats.stats.effects import ROUNDING, relative_change
-from webmcp_stats.stats.fixed_tasks import FEWEST_REPEATS
+from webmcp_stats.stats.fixed_tasks import COST_OF_AN_UNSEEN_RUN, FEWEST_REPEATS
 from webmcp_stats.stats.intervals import Interval
 from webmcp_stats.stats.paired import MOST_UNITS_RESAMPLED
 from webmcp_stats.stats.ranks import SMALLEST_P, Alternative
@@ -203,8 +203,14 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
     elif choices.look is None or choices.look.is_open:
         note_few_repeats(notes, lacks_repeats := contrast.lacks_repeats)
         is_small = np.minimum(baseline.sizes, treatment.sizes) < _FEW_RUNS_OF_A_SUITE
+        is_widened = np.asarray(contrast.effect.is_widened)
         notes.add(
-            is_small & (contrast.tasks > 1) & ~lacks_repeats & contrast.takes_logs,
+            is_widened,
+            "the repeats vary very little, so the interval was widened to allow for a run that costs "
+            f"{COST_OF_AN_UNSEEN_RUN} times the usual amount ({CHANGES})",
+        )
+        notes.add(
+            is_small & (contrast.tasks > 1) & ~lacks_repeats & ~is_widened & contrast.takes_logs,
             f"with fewer than {_FEW_RUNS_OF_A_SUITE} runs in an arm, a rare costly run may not have occurred yet, so "
             f"the interval may be too narrow ({CHANGES}, mean_change)",
         )
