@@ -40,13 +40,15 @@ def test_p_and_its_least_value_match_every_split(x, y):
 
 def big_integer_lower_tail(x, y):
     ranks = [round(2 * rank) for rank in stats.rankdata([*x, *y])]
-    observed, ways = sum(ranks[: len(x)]), Counter({(0, 0): 1})
-    for rank, ties in Counter(ranks).items():
-        grown = Counter()
+    observed, ways, remaining = sum(ranks[: len(x)]), Counter({(0, 0): 1}), len(ranks)
+    for rank, ties in sorted(Counter(ranks).items(), key=lambda group: group[1]):
+        grown, choices = Counter(), [math.comb(ties, taken) for taken in range(ties + 1)]
+        remaining -= ties
         for (members, total), count in ways.items():
-            for taken in range(min(ties, len(x) - members) + 1):
+            wanted = len(x) - members
+            for taken in range(max(wanted - remaining, 0), min(ties, wanted) + 1):
                 if total + taken * rank <= observed:
-                    grown[members + taken, total + taken * rank] += count * math.comb(ties, taken)
+                    grown[members + taken, total + taken * rank] += count * choices[taken]
         ways = grown
     return sum(count for (members, _), count in ways.items() if members == len(x)) / math.comb(len(ranks), len(x))
 
