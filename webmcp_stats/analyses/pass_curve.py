@@ -372,7 +372,9 @@ ANALYSIS = Analysis(
     columns={
         "spending": Field("Spending", is_setting=True),
         "budget": Field(_budget_heading, format=_write_budget, names_row=True),
-        "n_passed": Field("Passed", "Passed 30/50 means that 30 of 50 runs passed within the budget.", out_of="n"),
+        "n_passed": Field(
+            "Passed", "“Passed” counts the runs that passed within the budget, out of all runs.", out_of="n"
+        ),
         "rate": Field("Rate", "The rate is the mean of the tasks' pass rates within the budget.", percent),
         "n_capped": Field(
             "Capped", "“Capped” counts the failed runs that a limit, such as one on turns, stopped below the budget."

@@ -227,7 +227,9 @@ ANALYSIS = Analysis(
     statistic="share",
     columns={
         "tool": Field("Tool", names_row=True),
-        "n_using": Field("Runs using", "Runs using 4/5 means that 4 of the 5 runs called the tool.", out_of="n"),
+        "n_using": Field(
+            "Runs using", "“Runs using” counts the runs that called the tool, out of all runs.", out_of="n"
+        ),
         "share": Field("Share", format=percent),
         "calls": Field("Calls"),
         "n_unserved": Field("Not offered", "“Not offered” counts calls to a tool that the run was not given."),

@@ -50,7 +50,7 @@ def sensitivity(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     page, keys = Page(**options), key_columns(result, without=("choice", *_ARMS))
     cell, (column, choices) = number_rows(result, [*keys, *_ARMS]), pd.factorize(result["choice"])
     field = fields_of(result)["choice"]
-    heads = [(field.spelled_out or {}).get(choice, choice) for choice in choices]
+    heads = [(field.spelled_out or {}).get(choice, choice).replace(" p)", "\N{NO-BREAK SPACE}p)") for choice in choices]
     names = comparison_names(first_rows(result, cell), keys, page.labels)
     has_room = page.width / len(choices) > 0.35
     heads = [wrap(head, 1.1, 2) if has_room else wrap(head, 1.5, 1) for head in heads]

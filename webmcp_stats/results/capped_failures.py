@@ -37,7 +37,7 @@ CAPPED_FAILURES_OF_ROWS = {
     "n_failed": Field("Failed"),
     "n_failed_at_limit": Field(
         "Capped failures",
-        "Capped failures of 3/5 means that a cap on turns, time or tokens stopped 3 of the 5 failed runs.",
+        "“Capped failures” counts the failed runs that a cap on turns, time or tokens stopped, out of all failed runs.",
         out_of="n_failed",
     ),
     "may_trail_by_limits": Field("Caps may explain the gap"),
@@ -89,7 +89,7 @@ def capped_difference_sentence(due: pd.DataFrame, names: Sequence[str], baseline
         (name and f"for {name}, ") + _describe_worse_arm(row, baseline if row["difference"] > 0 else treatment)
         for name, row in zip(names, due.to_dict("records"), strict=True)
     ]
-    return _sentence("the difference", names, details)
+    return _sentence(f" for {some_of(names)}" if len(details) > _MOST_DESCRIBED else f": {listed(details, '; ')}")
 
 
 def capped_gap_columns(
@@ -106,7 +106,8 @@ def capped_gap_columns(
         may_trail = _may_trail_by_caps(rate_of(measured.values), rate_of(failed_at_cap.astype(float)), group)
     measured.notes.add(
         may_trail,
-        "caps may account for much of the gap to a higher pass rate, as a capped run might have gone on to pass",
+        "caps may account for much of the difference between this pass rate and a higher one, because a capped run "
+        "might have gone on to pass",
     )
     counts = {"n_failed": runs.cells.tally(failed), "n_failed_at_limit": runs.cells.tally(failed_at_cap)}
     return counts | {"may_trail_by_limits": may_trail}
@@ -139,18 +140,17 @@ def capped_gap_findings(rows: pd.DataFrame, names: Sequence[str]) -> Iterator[Fi
     is_marked = rows["may_trail_by_limits"].to_numpy(bool)
     marked, names = rows[is_marked], np.array(names, object)[is_marked].tolist()
     details = list(map(_describe_counts, marked["n_failed_at_limit"], marked["n_failed"], names))
-    which = names if len(names) <= _MOST_DESCRIBED + 1 else [f"{len(names):,} of the {len(rows):,} rows"]
-    yield Finding(
-        _sentence("the gap to a higher pass rate", which, details), marked.index.tolist(), ["n_failed_at_limit"]
-    )
+    if len(details) > _MOST_DESCRIBED:
+        details = [f"the table's notes mark the {len(details):,} rows that are affected"]
+    text = _sentence(f" between some of these pass rates: {listed(details, '; ')}")
+    yield Finding(text, marked.index.tolist(), ["n_failed_at_limit"])
 
 
-def _sentence(gap: str, names: Sequence[str], details: Sequence[str]) -> str:
-    opening = f"Caps on turns, time or tokens may account for much of {gap}"
-    text = (
-        f"{opening} for {some_of(names)}" if len(details) > _MOST_DESCRIBED else f"{opening}: {listed(details, '; ')}"
+def _sentence(ending: str) -> str:
+    return (
+        f"Caps on turns, time or tokens may account for much of the difference{ending}. The data cannot show whether "
+        "the capped runs would have passed without a cap."
     )
-    return f"{text}. The data cannot show whether the capped runs would have passed without a cap."
 
 
 def _describe_worse_arm(row: Mapping[Any, Any], name: str) -> str:

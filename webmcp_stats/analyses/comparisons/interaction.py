@@ -323,7 +323,7 @@ ANALYSIS = Analysis(
         "second": Field(partial(_group_heading, "Second"), format="{:g}".format, names_row=True),
         "tasks_first": Field(
             "Tasks, first",
-            "Tasks 20/30 means that 20 tasks of the first group and 30 of the second were compared.",
+            "The number of tasks is given for both groups, as first/second.",
             out_of="tasks_second",
             joint_label="Tasks",
         ),

@@ -50,7 +50,7 @@ _LEFT_OUT = (
 )
 _CHOICE_MEANINGS = {
     "completed runs": "“All completed runs” counts passes and failures, but not runs with an infrastructure error.",
-    "all runs": "“Errors included” adds the runs that ended in an infrastructure error, with the values they recorded.",
+    "all runs": "“Errors included” adds the runs that ended in an infrastructure error.",
     LOST_RUNS: "“Errors as worst case” gives each run with an infrastructure error the worst value of its task.",
     "typical": "A typical value is the median within one task, and the geometric mean over several.",
 }

@@ -194,7 +194,9 @@ ANALYSIS = Analysis(
         "check": Field("Check", names_row=True),
         "n": Field("n", "n is the number of definitions or responses that were examined."),
         "n_failed": Field(
-            "Failed", "Failed 2/5 means that 2 of the 5 definitions, responses or lists failed.", out_of="n"
+            "Failed",
+            "“Failed” counts the definitions, responses or lists that failed, out of those checked.",
+            out_of="n",
         ),
         "ok": Field("OK"),
         "reason": Field("Reason"),
