@@ -20,6 +20,8 @@ def rows_matching(result: pd.DataFrame, where: Mapping[str, Any]) -> Bools:
 
     A value that could never occur is an error, because a typo would otherwise give a count of 0.
     """
+    if not where:
+        return np.ones(len(result), bool)
     fields = fields_of(result)
     labels = {*by_of(result), *(name for name, field in fields.items() if field.is_setting or field.names_row)}
     for column, wanted in where.items():

@@ -1,6 +1,7 @@
 """The figure that a plot returns, and how it is saved and shown."""
 
 import base64
+import copy
 import html
 import io
 from collections.abc import Iterator
@@ -23,7 +24,12 @@ from webmcp_stats.plot._drawing.style import SETTINGS, our_style
 # A Chart, or the user's own Axes, Figure or SubFigure with a Chart's attributes added.
 Drawing: TypeAlias = Any
 
-_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},  # quicker than the default, and about as small for a chart
+}
+_LAYOUT_TABLES = ("GSUB", "GPOS", "GDEF", "MATH", "kern")
 _NOTEBOOK_DPI = 130
 _is_offscreen = ContextVar("is_offscreen", default=False)
 
@@ -71,8 +77,7 @@ class Chart(Figure):
 
     def savefig(self, fname: Any, **options: Any) -> None:
         file_type = options.get("format") or Path(str(fname)).suffix[1:].lower()
-        if file_type in _UNDATED:
-            options.setdefault("metadata", _UNDATED[file_type])
+        options = copy.deepcopy(_SAVE_OPTIONS.get(file_type, {})) | options  # matplotlib adds to them
         with our_style(), _without_layout_tables() if file_type == "pdf" else nullcontext():
             self.lay_out()
             super().savefig(fname, **options)
@@ -133,16 +138,23 @@ def display_once(figure: Drawing) -> None:
 def _without_layout_tables() -> Iterator[None]:
     """Embed fonts in a PDF without their layout tables. Viewers ignore those, and subsetting them is slow.
 
-    matplotlib has no option for this, so we change fontTools' default while the file is saved.
+    matplotlib has no option for this, so we wrap fontTools' loader while the file is saved.
     """
-    from fontTools.subset import Options  # type: ignore[import-untyped]
+    from fontTools import subset  # type: ignore[import-untyped]
 
-    default = getattr(Options, "_drop_tables_default", [])
-    Options._drop_tables_default = [*default, "GSUB", "GPOS", "GDEF", "MATH", "kern"]
+    load_font = subset.load_font
+
+    def load_without_them(*args: Any, **options: Any) -> Any:
+        font = load_font(*args, **options)
+        for tag in filter(font.has_key, _LAYOUT_TABLES):
+            del font[tag]
+        return font
+
+    subset.load_font = load_without_them
     try:
         yield
     finally:
-        Options._drop_tables_default = default
+        subset.load_font = load_font
 
 
 def _register(chart: Chart) -> None:

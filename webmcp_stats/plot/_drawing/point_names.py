@@ -85,8 +85,10 @@ def _boxes(middles: ArrayLike, half: ArrayLike) -> Inches:
 
 def _overlaps(middles: Inches, half: Inches | float, boxes: Inches) -> NDArray[np.bool_]:
     """For each centre in `middles`, whether a box with this half size would overlap any of `boxes`."""
-    is_near = np.abs(middles[:, None] - boxes[:, :2]) < boxes[:, 2:] + half
-    return np.asarray(np.any(np.all(is_near, axis=2), axis=1))
+    reach = boxes[:, 2:] + half
+    # One axis at a time, because NumPy is slow along a last dimension of two.
+    across, down = (np.abs(middles[:, [axis]] - boxes[:, axis]) < reach[:, axis] for axis in (0, 1))
+    return np.asarray((across & down).any(axis=1))
 
 
 def _leader(point: Inches, spot: Inches, half: Inches) -> Inches:
@@ -96,7 +98,6 @@ def _leader(point: Inches, spot: Inches, half: Inches) -> Inches:
 
 def _free_spots(point: Inches, half: Inches, boxes: Inches, size: Inches) -> Iterator[Inches]:
     """Yield the centres, nearest first, where a box with this half size fits in the panel without overlap."""
-    for distance in _DISTANCES:
-        spots = point + _DIRECTIONS * (half + distance / np.hypot(*_DIRECTIONS.T)[:, None])
-        is_inside = ((spots >= half) & (spots <= size - half)).all(axis=1)
+    rings = point + _DIRECTIONS * (half + _DISTANCES[:, None, None] / np.hypot(*_DIRECTIONS.T)[:, None])
+    for spots, is_inside in zip(rings, ((rings >= half) & (rings <= size - half)).all(axis=2), strict=True):
         yield from spots[is_inside & ~_overlaps(spots, half, boxes)]
