@@ -16,7 +16,7 @@ from webmcp_stats.plot._drawing.style import ALERT, INK, Style
 from webmcp_stats.results.inputs import numbers
 from webmcp_stats.results.metadata import at_alpha, key_columns, number_rows, subject
 from webmcp_stats.results.rounding import p_value
-from webmcp_stats.results.shared_fields import constant, fields_of
+from webmcp_stats.results.shared_fields import CORRECTIONS, constant, fields_of
 
 _SIGNIFICANT = "#0b4f7c"
 _FLIPPED: Style = {"facecolor": "none", "edgecolor": ALERT, "linewidth": 1.4}
@@ -50,7 +50,8 @@ def sensitivity(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     page, keys = Page(**options), key_columns(result, without=("choice", *_ARMS))
     cell, (column, choices) = number_rows(result, [*keys, *_ARMS]), pd.factorize(result["choice"])
     field = fields_of(result)["choice"]
-    heads = [(field.spelled_out or {}).get(choice, choice).replace(" p)", "\N{NO-BREAK SPACE}p)") for choice in choices]
+    head_of = {**(field.spelled_out or {}), **CORRECTIONS}  # a narrow figure has no room for the word "correction"
+    heads = [head_of.get(choice, choice).replace(" p)", "\N{NO-BREAK SPACE}p)") for choice in choices]
     names = comparison_names(first_rows(result, cell), keys, page.labels)
     has_room = page.width / len(choices) > 0.35
     heads = [wrap(head, 1.1, 2) if has_room else wrap(head, 1.5, 1) for head in heads]
