@@ -2,8 +2,11 @@
 
 import json
 import os
+import shlex
 import signal
+import subprocess
 import sys
+import threading
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -159,6 +162,31 @@ def test_an_interrupt_ends_a_server_that_hangs(agent, tmp_path):
     assert [psutil.pid_exists(pid) for pid in started(tmp_path)] == [False, False]
 
 
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGHUP"])
+def test_a_terminated_run_ends_a_server_that_hangs(agent, tmp_path, how):
+    number = getattr(signal, how)
+
+    def terminate_during_the_hang(prompt, tools, results):
+        threading.Timer(0.5, process.send_signal, [number]).start()
+        return "hang", {}
+
+    agent.script, study = terminate_during_the_hang, write_study(tmp_path, {"toy": {"server.command": TOY}}, COUNT)
+    command = [sys.executable, "-m", "webmcp_stats", "run", study, "--allow-commands"]
+    # Under nohup, the process would inherit the setting that ignores SIGHUP.
+    process = subprocess.Popen(command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    assert process.wait(120) == 128 + number
+    assert [psutil.pid_exists(pid) for pid in started(tmp_path)] == [False, False]
+
+
+def test_a_stray_line_from_a_server_prints_no_traceback(tmp_path):
+    script = f"print('Starting', flush=True); import runpy; runpy.run_path({toy_server.__file__!r}, None, '__main__')"
+    server = shlex.join([sys.executable, "-c", script])
+    command = [sys.executable, "-m", "webmcp_stats", "capture", "--server", server, "-o", "toy", "--max-calls", "0"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "tools: 10" in ran.stderr
+    assert "Traceback" not in ran.stderr
+
+
 class OverHttp(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -180,6 +208,35 @@ def test_a_server_at_an_address_needs_no_permission_and_its_secret_is_not_logged
     assert not any(TOKEN in file.read_text(encoding="utf-8") for file in (tmp_path / "runs").iterdir())
     with pytest.raises(ws.DataError, match="failed while starting"):  # the server has stopped
         ws.capture(server=server.url, output=tmp_path / "capture")
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "body"),
+    [
+        (404, {}, b"The server has restarted, and lost its sessions."),
+        (200, {"Content-Type": "text/html"}, b"<p>Down for maintenance"),
+        (200, {"Content-Type": "application/json"}, b'{"jsonrpc":'),
+        (202, {}, b""),
+        (302, {"Location": "/login"}, b""),
+    ],
+)
+def test_an_http_failure_is_an_error_and_is_not_shown_to_the_agent(agent, tmp_path, status, headers, body):
+    class Failing(OverHttp):
+        def do_POST(self):
+            if not agent.requests or self.server.has_failed:
+                return super().do_POST()
+            self.server.has_failed = True
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            return self.wfile.write(body)
+
+    with serving(Failing) as server, pytest.warns(ws.ResultWarning, match="The server failed in a call of count"):
+        server.has_failed = False
+        ws.run(write_study(tmp_path, {"toy": {"server.url": server.url}}, COUNT))
+    assert len(agent.requests) == 1
 
 
 def test_capture_lists_every_page_of_tools_and_survives_their_failures(tmp_path, monkeypatch):

@@ -7,7 +7,9 @@ the model outside our token budget. They also have no timeout for a command's to
 
 import asyncio
 import json
+import logging
 import os
+import re
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,7 +18,7 @@ from typing import Any, TextIO
 
 import anyio
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
-from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from webmcp_stats.capturing.address import Address, scrubbed
 from webmcp_stats.capturing.call_plan import CallArguments, Tool
@@ -27,7 +29,14 @@ START_S = 60  # npx and uvx may first download the server
 _CLOSE_S = 10
 _MOST_LIST_PAGES = 1000
 _LAST_OUTPUT_BYTES = 600
-_HTTP_FAILURE = "Server returned an error response"  # the SDK's message for an HTTP error with no JSON-RPC body
+# The SDK reports these failures of HTTP as if the server had sent an error. Only its message tells them apart.
+_HTTP_FAILURE = re.compile(
+    "Server returned an error response|Not Found$|Session terminated|Unexpected content type: "
+    "|Failed to parse (JSON response|SSE message)|server answered a request with 202|Redirect to "
+)
+
+# Otherwise Python prints the SDK's log, which has an unredacted traceback for each stray line that a server prints.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class ServerFailure(DataError):
@@ -114,7 +123,8 @@ class Server:
             try:
                 result = await self._client.call_tool(name, arguments)
             except MCPError as error:
-                if isinstance(error, ConnectionClosedError) or error.message == _HTTP_FAILURE:
+                is_lost = isinstance(error, ConnectionClosedError | SessionNotFoundError)
+                if is_lost or (self._keys.url and _HTTP_FAILURE.match(error.message)):
                     raise
                 return [{"type": "text", "text": error.message}], True
         blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
