@@ -75,7 +75,7 @@ def test_the_date_of_a_batch_proves_nothing(write, tmp_path, time):
 def test_runs_that_differ_in_a_field_of_the_users_are_no_copies(write, tmp_path):
     for name in ("hot", "cold"):
         write(f"{name}.csv", f"condition,task,tokens,cache\nold,a,1,{name}\nold,b,2,{name}\n")
-    assert len(ws.load(tmp_path).runs) == 4
+    assert len(ws.load(tmp_path, columns={"cache": "cache"}).runs) == 4
 
 
 def test_a_later_export_that_holds_all_of_an_earlier_one_is_asked_about(write, tmp_path):

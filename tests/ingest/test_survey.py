@@ -25,8 +25,11 @@ def test_each_row_reads_its_kind_alone(write, tmp_path):
     write("means.csv", "way,mean_tokens\na,1.5\nbb,2.5\n")
     write("old/runs/1.json", study_record())
     kinds = ws.survey(tmp_path)
-    assert kinds[["n", "place"]].to_numpy().tolist()[:2] == [[1, "study-record logs"], [6, "lines"]]
-    assert (kinds["arms"][1], kinds["tasks"][1]) == ("2 (way)", "3 (case)")
+    assert kinds[["n", "place"]].to_numpy().tolist()[:2] == [[1, "study-record logs"], [6, "JSON lines"]]
+    assert (kinds["arms"][1], kinds["tasks"][1]) == (
+        "2 conditions from the field 'way'",
+        "3 tasks from the field 'case'",
+    )
     for row in kinds.itertuples():
         assert len(ws.load(row.source, **json.loads(row.options)).runs) == len(eval(row.call).runs) == row.n
 
@@ -39,7 +42,7 @@ def test_optional_fields_make_no_new_kind(write):
 def test_large_files_are_sampled(write, monkeypatch):
     monkeypatch.setattr(record_kinds, "_BYTES_PARSED", 20_000)
     row = ws.survey(write("r.jsonl", lines(RUNS * 1000))).iloc[0]
-    assert (row["n"], "sample" in row["note"], row["arms"]) == (6000, True, "2 (way)")
+    assert (row["n"], "sample" in row["note"], row["arms"]) == (6000, True, "2 conditions from the field 'way'")
 
 
 def test_broken_files_are_named_and_the_others_surveyed(write, tmp_path):

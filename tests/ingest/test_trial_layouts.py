@@ -1,6 +1,7 @@
 """Made-up inputs with the layouts that a trial on public archives found misread."""
 
 import json
+from itertools import product
 
 import pytest
 from formats.logs import lines, values
@@ -71,11 +72,90 @@ def test_two_fields_make_one_condition(write):
             ws.load(path, columns={"condition": "shots + mood"})
 
 
-def test_a_second_factor_that_looks_like_arms_is_not_pooled_silently(write):
-    path = write("r.jsonl", lines(factorial("condition", "strategy")))
-    assert shape(answered(path, "'strategy'")) == (12, 4, 3)
-    assert shape(ws.load(path, columns={"condition": "condition"})) == (12, 2, 3)
-    assert shape(ws.load(write("s.jsonl", lines(factorial("condition", "tone"))))) == (12, 2, 3)
+def crossed(name, settings, tasks=TASKS, repeats=(None,)):
+    cells = product(tasks, ("old", "new"), settings, repeats)
+    return [
+        {"task": task, "condition": arm, name: setting, "repeat": repeat, "tokens": 50 + index}
+        for index, (task, arm, setting, repeat) in enumerate(cells)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("strategy", ("calm", "urgent")),
+        ("tone", ("calm", "urgent")),
+        ("temperature", (0.2, 0.7)),
+        ("temperature", (0.0, 1.0)),
+        ("k", (5, 20)),
+        ("cached", (True, False)),
+        ("provider", ("bedrock", "vertex")),
+    ],
+)
+@pytest.mark.parametrize("tasks", [TASKS, TASKS[:1]])
+def test_a_second_factor_is_not_pooled_silently(write, name, settings, tasks):
+    path, size = write("r.jsonl", lines(crossed(name, settings, tasks))), 4 * len(tasks)
+    assert shape(answered(path, f"'{name}'.*second factor")) == (size, 4, len(tasks))
+    for columns in ({"condition": "condition"}, {name: name}):
+        data = ws.load(path, columns=columns)
+        assert (shape(data), data.runs[name].nunique()) == ((size, 2, len(tasks)), 2)
+
+
+def test_a_second_factor_is_found_when_a_run_is_missing_or_the_repeats_are_stated(write):
+    assert shape(answered(write("a.json", crossed("temperature", (0.2, 0.7))[1:]), "second factor")) == (11, 4, 3)
+    assert shape(answered(write("b.json", crossed("temperature", (0.2, 0.7), repeats=(1, 2))))) == (24, 4, 3)
+
+
+def test_a_second_factor_is_found_when_the_conditions_are_given(write):
+    rows = [{"task": x, "temperature": y, "tokens": len(x) + int(10 * y)} for x in TASKS for y in (0.2, 0.7)]
+    source = {"old": write("a.json", rows), "new": write("b.json", [row | {"tokens": 3} for row in rows])}
+    data = answered(source, r"second factor\. To keep it as a column")
+    assert (shape(data), set(data.runs["temperature"])) == ((12, 2, 3), {0.2, 0.7})
+
+
+def test_a_field_that_counts_up_is_offered_as_the_repeat(write):
+    rows = [{name: x for name, x in row.items() if name != "repeat"} for row in crossed("i", (1, 2, 3))]
+    data = answered(write("r.json", rows), r"columns=\{'repeat': 'i'\}")
+    assert (shape(data), set(data.runs["repeat"])) == ((18, 2, 3), {1, 2, 3})
+
+
+@pytest.mark.parametrize("name", ["seed", "trial"])
+def test_repeats_and_outcomes_are_no_second_factor(write, name):
+    rows = [row | {"retries": int(row["task"] == "buy" and row[name] == 11)} for row in crossed(name, (11, 42, 99))]
+    assert shape(ws.load(write("r.json", rows))) == (18, 2, 3)
+
+
+def test_a_log_of_the_grader_is_not_added_to_runs_with_only_their_own_metrics(write, tmp_path):
+    shared = [{"question_id": task, "prediction": "p", "reference": "r", "f1": len(task) / 9} for task in TASKS]
+    write("raw.jsonl", lines([row | {"recall": 0.5, "hit": 1, "document": "d"} for row in shared]))
+    write("judge.jsonl", lines([shared[0] | {"verdict": "yes", "reasoning": "because"}]))
+    assert shape(answered(tmp_path, "Two kinds of record")) == (3, 1, 3)
+
+
+@pytest.mark.parametrize("name", ["run", "pass"])
+def test_the_survey_does_not_take_repeats_with_equal_results_for_copies(write, tmp_path, name):
+    for arm, number in product(("cold", "warm"), (1, 2)):
+        scores = [0.123, 0.456, 0.789, number / 7 + len(arm)]
+        write(f"{arm}/{name}_{number}.csv", "task,score\n" + "\n".join(f"t{x},{y}" for x, y in enumerate(scores)))
+    assert shape(first_reading(tmp_path)) == (16, 2, 4)
+
+
+def test_a_suggested_call_reads_a_table_of_the_users_own_metrics(write, tmp_path):
+    write("scores.csv", "precision,recall\n0.5,0.25\n0.75,0.5\n")
+    assert first_reading(tmp_path).runs["recall"].tolist() == [0.25, 0.5]
+
+
+def test_a_suggested_call_skips_the_broken_files_that_it_matches(write, tmp_path):
+    for arm in ("old", "new"):
+        write(f"{arm}.csv", "task,tokens\n" + "\n".join(f"{task},{len(task) + ord(arm[0])}" for task in TASKS))
+    write("newer.csv", "")
+    assert shape(first_reading(tmp_path)) == (6, 2, 3)
+    assert "newer.csv" in ws.survey(tmp_path)["note"][0]
+
+
+def test_columns_that_hold_no_numbers_are_not_offered_as_scores(write):
+    rows = [{"model": name, "tokens": 5, "score_base": "good", "score_style": "poor"} for name in "abc"]
+    assert ws.survey(write("r.json", rows))["n"].tolist() == [3]
 
 
 def test_the_tasks_of_a_single_arm_are_not_lost(write):

@@ -22,9 +22,11 @@ from webmcp_stats.errors import DataError
 from webmcp_stats.loading.assembling.assembly import Assembly
 from webmcp_stats.loading.assembling.batch import ROW_TABLES
 from webmcp_stats.loading.assembling.duplicates import Duplicates
-from webmcp_stats.loading.assembling.load_checks import InferredCondition, check_one_kind, check_runs
 from webmcp_stats.loading.assembling.previous import PreviousIngest, stamps_table
 from webmcp_stats.loading.assembling.schedule import batches, collector_paused
+from webmcp_stats.loading.checking import one_kind
+from webmcp_stats.loading.checking.all_checks import check_runs
+from webmcp_stats.loading.checking.nothing_unread import InferredCondition
 from webmcp_stats.loading.files.field_names import Naming
 from webmcp_stats.loading.files.file import File, Hints
 from webmcp_stats.loading.files.protocol import Format
@@ -111,7 +113,7 @@ def _assembled(
     hints = options.hints
     try:
         assembly = _gathered(found, options, scratch, executor, previous)
-        check_one_kind(assembly, hints)
+        one_kind.check_files(assembly, hints)
         if not assembly.counts.any() and all(each.status != ERROR for each in assembly.sources):
             raise Question(str(nothing_found(assembly.sources)), opening="")
         if not options.skips_errors and (broken := misread_files(assembly.sources)):

@@ -18,7 +18,7 @@ from webmcp_stats.tokens.token_counts import TOKEN_COLUMNS
 KEY = "key"  # the name of a step through the keys of an object, until it is known what the keys are
 RUN_LISTS = ("runs", "trials", "repeats")  # fields whose name states that they list runs
 SAMPLE_SIZE = 12
-_ALIKE_SHARE = 0.6
+_ALIKE_SHARE, _ALIKE_SHARE_IF_UNMEASURED = 0.6, 0.75
 _LARGE_OBJECT = 50
 _NUMBER_OF_RUNS = re.compile(
     r"(n|num|numberof|total)(runs|tasks|trials|samples|tests|cases|episodes|questions|count)|total"
@@ -58,6 +58,9 @@ class Profile(NamedTuple):
         if mine and theirs and are_measured and not has_error and _has_outcome(self) != _has_outcome(other):
             return False  # such as the steps of a run, and its result
         shared = len(one & another)
+        if mine and theirs and not (self.measurements or other.measurements or has_error):
+            # With no known measurement to go by, the fields that differ may be what each of them measures.
+            return shared >= _ALIKE_SHARE_IF_UNMEASURED * max(len(one), len(another))
         return shared >= _ALIKE_SHARE * min(len(one), len(another)) or (
             shared > 0 and bool(are_measured) and self.columns == other.columns
         )

@@ -122,3 +122,10 @@ def _joined(pieces: list[str]) -> str:
 
 def matching(pattern: str, paths: Sequence[str]) -> set[str]:
     return set(filter(re.compile(as_regex(pattern, "+?")).fullmatch, paths))
+
+
+def selected(pattern: str | list[str], paths: Sequence[str]) -> set[str]:
+    """The paths that a pattern or a list of paths selects. An empty pattern stands for the whole source."""
+    if isinstance(pattern, list):
+        return set(pattern).intersection(paths)
+    return matching(pattern, paths) if pattern else set(paths)

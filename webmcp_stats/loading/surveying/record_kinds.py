@@ -105,7 +105,7 @@ class Census:
         self._documents: list[_Document] = []
         self._tables: list[RecordKind] = []
         self._logs: dict[Format, list[File]] = {}
-        self._by_header: dict[bytes, RecordKind] = {}
+        self._by_header: dict[bytes, tuple[RecordKind, float]] = {}  # with the rows per line, as cells may span lines
         self.files: list[File] = []  # all that a load would try to read
         self.unreadable: list[tuple[str, str]] = []
         files = [item for item in found if isinstance(item, File)]
@@ -147,13 +147,13 @@ class Census:
     def _read_table(self, file: File) -> None:
         header = file.content()[:2000].partition(b"\n")[0] if file.kind == "delimited" else b""
         if header in self._by_header and self._tables_parsed >= _TABLES_PARSED:
-            self._by_header[header].files[file] = file.content().rstrip().count(b"\n")
-            self._by_header[header].is_sampled = True
+            known, rows_per_line = self._by_header[header]
+            known.files[file], known.is_sampled = rows_per_line * _line_breaks(file), True
             return
         self._tables_parsed += 1
         for grid in file.grids():
             if (kind := self._add_grid(file, grid)) and header:
-                self._by_header[header] = kind
+                self._by_header[header] = kind, len(grid.row_numbers) / max(_line_breaks(file), 1)
 
     def _add_grid(self, file: File, grid: Grid) -> RecordKind | None:
         if not (size := len(grid.row_numbers)) or not grid.columns:
@@ -300,6 +300,10 @@ class Census:
                     both = replace(inner[0], file_of_row=list(files), entries=list(entries), other_paths=[steps[:-2]])
                     both.files = dict(Counter(files))
                     yield both
+
+
+def _line_breaks(file: File) -> int:
+    return file.content().rstrip().count(b"\n")
 
 
 def _size_if_json(file: File) -> int:

@@ -6,7 +6,6 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from html import escape
-from itertools import product
 from pathlib import Path
 from textwrap import wrap
 from typing import Any
@@ -20,16 +19,18 @@ from webmcp_stats.loading.files.protocol import Format
 from webmcp_stats.loading.finding.discovery import Found, is_address
 from webmcp_stats.loading.finding.patterns import split_pattern
 from webmcp_stats.loading.own_files.notation import PathStep, RecordPath
-from webmcp_stats.loading.own_files.structure import RUN_LISTS, spread
+from webmcp_stats.loading.own_files.structure import spread
+from webmcp_stats.loading.surveying.kind_scores import scores_of
 from webmcp_stats.loading.surveying.record_kinds import Census, RecordKind
-from webmcp_stats.loading.surveying.suggestions import Suggestion
+from webmcp_stats.loading.surveying.suggest_call import suggest_call
+from webmcp_stats.loading.surveying.suggestion import Suggestion
 from webmcp_stats.wording import counted, shortened, some_of
 
 COLUMNS = ("n", "n_files", "place", "arms", "tasks", "source", "options", "call", "fields", "note")
 _MOST_KINDS, _MOST_SHOWN, _MOST_FIELDS_SHOWN = 30, 8, 12
 _MOST_SUGGESTED = 3
 _WIDTH = 110
-_MOST_CHECKS = 12  # of one run, on average
+_TOP_LEVEL_PLACES = {"line": "JSON lines", "record": "items of a JSON list"}
 _LONGEST_LIST = 12  # of paths that an error message spells out
 
 
@@ -68,34 +69,29 @@ def surveyed(
     chosen = sorted(
         kinds, key=lambda kind: (not kind.format, not kind.profile.measurements, len(kind.steps), -kind.size)
     )
-    suggestions = [
-        Suggestion(kind, kinds, census.files, hints).work_out(root is not None) for kind in chosen[:_MOST_KINDS]
-    ]
-    # An object that only wraps other records is not worth a row.
-    suggestions = [
-        each for each in suggestions if each.kind.format or each.has_values() or not _wraps_others(each.kind, kinds)
-    ]
+    suggestions = [suggest_call(kind, kinds, census, hints, root is not None) for kind in chosen[:_MOST_KINDS]]
+    suggestions = [each for each in suggestions if not _is_only_a_wrapper(each, kinds)]
     # Columns that repeat a pattern may hold several runs or several metrics of one run, so offer both readings.
     suggestions += [
-        Suggestion(each.kind, kinds, census.files, hints._replace(rows="runs")).work_out(root is not None)
+        suggest_call(each.kind, kinds, census, hints._replace(rows="runs"), root is not None)
         for each in suggestions
         if each.is_wide
     ]
-    scores = _scores(suggestions)
+    scores = scores_of(suggestions)
     rows = []
     for each in sorted(suggestions, key=lambda each: -scores[each]):
         whole = text if text is not None else _plain(source)
         paths = [f"{root}/{path}" for path in each.pattern] if isinstance(each.pattern, list) else None
         row_source = paths or (f"{root}/{each.pattern}" if each.pattern else whole)
-        options = each.options | dict(given or {})
-        arms = [role for role in ("condition", "model") if each.labels.get(role, ("", 0))[1] > 1]
-        unlisted = "as in the logs, which need no options" if each.kind.format else ""
+        options = each.options() | dict(given or {})
+        arms = [role for role in ("condition", "model") if each.has_several(role)]
+        unlisted = "as the logs state them" if each.kind.format else ""
         rows.append(
             {
                 "n": each.size,
                 "n_files": len(each.files),
                 "place": _place(each.kind),
-                "arms": " by ".join(_labelled(each, role) for role in arms) or unlisted,
+                "arms": ", and ".join(_labelled(each, role) for role in arms) or unlisted,
                 "tasks": _labelled(each, "task") if "task" in each.labels else unlisted,
                 "source": row_source,
                 "options": json.dumps(options, ensure_ascii=False),
@@ -133,38 +129,14 @@ def _plain(source: Any) -> Any:
     return None if None in items else items
 
 
-def _wraps_others(kind: RecordKind, kinds: list[RecordKind]) -> bool:
-    depth = len(kind.steps)
+def _is_only_a_wrapper(suggestion: Suggestion, kinds: list[RecordKind]) -> bool:
+    """Whether the records hold other records, and have no measurement, number or flag of their own."""
+    kind, depth = suggestion.kind, len(suggestion.kind.steps)
+    sample = (value for name, values in suggestion.fields.items() if "." not in name for value in values[:3])
+    if kind.profile.measurements or suggestion.measurements or any(isinstance(x, int | float) for x in sample):
+        return False
     inner = [other for other in kinds if len(other.steps) > depth and other.steps[:depth] == kind.steps]
     return bool(kind.entries) and any(not other.files.keys().isdisjoint(kind.files) for other in inner)
-
-
-def _scores(suggestions: list[Suggestion]) -> dict[Suggestion, float]:
-    """Score each suggestion. The steps or checks of a run rank below that run, and count in its favour."""
-    scores = {each: each.likelihood() for each in suggestions}
-    for inner in sorted(suggestions, key=lambda each: -len(each.kind.steps)):
-        if runs := [outer for outer in suggestions if _is_part_of(inner, outer)]:
-            for outer in runs:
-                if {"task", "condition"} & inner.labels.keys() <= outer.labels.keys():
-                    scores[outer] = max(scores[outer], scores[inner])
-            scores[inner] -= 4
-    for wide, plain in product(suggestions, repeat=2):
-        if wide.is_wide and wide is not plain and wide.kind is plain.kind:
-            # If each row has an arm and a task already, its columns are more likely to be metrics than arms.
-            roles = plain.labels.keys()
-            margin = 0.1 if roles >= {"condition", "task"} else -1 if roles >= {"model", "task"} else -3
-            scores[plain] = scores[wide] + margin
-    return scores
-
-
-def _is_part_of(inner: Suggestion, outer: Suggestion) -> bool:
-    steps, above = inner.kind.steps, outer.kind.steps
-    if len(above) >= len(steps) or steps[: len(above)] != above or inner.kind.files.keys().isdisjoint(outer.kind.files):
-        return False
-    is_called_runs = any(step.path in (*RUN_LISTS, "attempts", "results") for step in steps[-2:-1])
-    if is_called_runs or inner.kind.other_paths or "task" in inner.kind.profile.columns or outer.size <= 2:
-        return False
-    return outer.is_run_like() or (inner.may_be_checks_of(outer) and inner.size <= _MOST_CHECKS * outer.size)
 
 
 def _place(kind: RecordKind) -> str:
@@ -172,15 +144,15 @@ def _place(kind: RecordKind) -> str:
         return f"{kind.format} logs"
     if kind.is_table:
         sheets = list(dict.fromkeys(sheet for sheet, _ in kind.tables if sheet))
-        return f"rows of {some_of(sheets, 3)}" if sheets else "rows"
+        return f"table rows in {some_of(sheets, 3)}" if sheets else "table rows"
     if kind.steps:
-        return f"at {RecordPath(tuple(PathStep() if step.name else step for step in kind.steps))}"
-    return {"line": "lines", "record": "list items"}.get(next(iter(kind.files)).unit, "one per file")
+        return f"JSON objects at {RecordPath(tuple(PathStep() if step.name else step for step in kind.steps))}"
+    return _TOP_LEVEL_PLACES.get(next(iter(kind.files)).unit, "one JSON object per file")
 
 
 def _labelled(suggestion: Suggestion, role: str) -> str:
-    field, count = suggestion.labels[role]
-    return f"{count:,} ({field})"
+    origin, size = suggestion.labels[role]
+    return f"{counted(size, role)} from {origin}"
 
 
 def _fields(suggestion: Suggestion) -> str:
@@ -241,7 +213,7 @@ def as_text_list(
     for number, row in zip(survey.index + 1, survey.head(most).to_dict("records"), strict=False):
         fields = [each.partition(" (")[0] if is_brief else each for each in row["fields"].split("; ")]
         facts = {
-            "Arms:": row["arms"] or "one, or none found",
+            "Arms:": row["arms"] or "none found, so all the runs are one arm",
             "Tasks:": row["tasks"] or "none found",
             "Fields:": some_of(fields, _MOST_FIELDS_SHOWN),
             "Note:": row["note"],
@@ -251,7 +223,9 @@ def as_text_list(
             lines += wrap(text, _WIDTH, initial_indent=f"{title:8}", subsequent_indent=" " * 8, break_on_hyphens=False)
         options = json.loads(row["options"])
         if is_brief and isinstance(row["source"], list) and len(row["source"]) > _LONGEST_LIST:
-            lines.append(f"The call lists {len(row['source']):,} files, and is in row {number - 1} of the survey.")
+            lines.append(
+                f"The call lists {len(row['source']):,} files, and is in the survey's row with index {number - 1}."
+            )
         else:
             lines.append(command_line(row["source"], options) if uses_flags else row["call"])
         paragraphs.append("\n   ".join(lines))

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from webmcp_stats.dataset.conform import Values
 from webmcp_stats.dataset.spelling import as_text
 from webmcp_stats.loading.own_files.reshaping import LIKE_A_MODEL, LIKE_AN_ARM, STEP_NAME, Codes, codes_of, combined
+from webmcp_stats.wording import shortened, some_of
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ARM_WORDS = frozenset(
@@ -27,8 +28,11 @@ _TASK_WORDS = frozenset(
 )
 _REPEAT_WORDS = frozenset("attempt epoch iter iteration rep repeat repetition replicate run seed trial".split())  # noqa: SIM905
 _LIKE_A_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T_ -]\d\d|^\d{10,}$")
+_NUMBERED = re.compile(r"(?i)([a-z]+[-_ ]?)?\d{1,3}")
+_FULL, _EVEN = 0.8, 0.85  # the shares, as `crossing` measures them, at which two columns form a grid
 _MANY_REPEATS = 8
-_MOST_ARMS = 200
+MOST_ARMS = 200
+MOST_SETTINGS = 12  # of a numeric factor, such as a temperature
 _MOST_FACTORS_PAIRED = 25
 
 
@@ -40,6 +44,11 @@ class Factor(NamedTuple):
     levels: list[Any]  # the first few distinct values
     size: int
     is_stated: bool = False
+
+    def __str__(self) -> str:
+        """The name with a few values, for a message. A name such as "the file names" is no field, and has no quotes."""
+        values = some_of([shortened(str(level), 24) for level in self.levels[:3]], 3, total=self.size)
+        return f"{self.name if self.name.startswith('the ') else repr(self.name)} ({values})"
 
     @property
     def words(self) -> list[str]:
@@ -60,10 +69,22 @@ class Factor(NamedTuple):
 
     @property
     def suggests_repeats(self) -> bool:
-        counts = all(re.fullmatch(r"(?i)([a-z]+[-_ ]?)?\d{1,3}", str(level)) for level in self.levels)
+        counts = 2 * sum(bool(_NUMBERED.fullmatch(str(level))) for level in self.levels) > len(self.levels)
         values_say_so = not _REPEAT_WORDS.isdisjoint(word.lower() for word in _WORD.findall(str(self.levels[0])))
         is_named = not _REPEAT_WORDS.isdisjoint(self.words) or bool(STEP_NAME.fullmatch(self.name))
         return (is_named and (counts or not self.is_text)) or (counts and values_say_so)
+
+    @property
+    def counts_up(self) -> bool:
+        """Whether the values are the whole numbers from 0 or 1 upwards."""
+        numbers = sorted(level for level in self.levels if type(level) is int)
+        return numbers in (list(range(self.size)), list(range(1, self.size + 1)))
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether the values are about equally common, as a setting's are. Those of a flag for warm-up runs are not."""
+        counts = np.bincount(self.codes[self.codes >= 0])
+        return bool(counts.max() <= 2 * counts.min())
 
     @property
     def has_a_baseline(self) -> bool:
@@ -96,7 +117,7 @@ def factor_of(name: str, values: Values, is_stated: bool = False) -> Factor | No
             values = pa.array([as_text(value) for value in values])
     if values.null_count > len(values) / 5 or pa.types.is_temporal(values.type) or pa.types.is_nested(values.type):
         return None
-    if pa.types.is_floating(values.type) and len(pc.unique(values[:1000])) > 12:
+    if pa.types.is_floating(values.type) and len(pc.unique(values[:1000])) > MOST_SETTINGS:
         return None
     codes = codes_of(values)
     if (size := int(codes.max(initial=-1)) + 1) < 2:
@@ -152,23 +173,21 @@ def splits_into_grid(labels: Sequence[str]) -> tuple[str, list[str]] | None:
 
 def _merit_as_arms(factor: Factor, units: Codes) -> float:
     """Above zero if the factor may be the arms that these units, such as tasks, were run under."""
-    if (
-        factor.size > min(_MOST_ARMS, len(units) - (not factor.is_stated))
-        or factor.suggests_repeats
-        or factor.has_times
-    ):
+    if factor.size > min(MOST_ARMS, len(units) - (not factor.is_stated)) or factor.suggests_repeats or factor.has_times:
         return 0
     is_likely = factor.is_stated or (factor.is_text and (factor.suggests_arms or factor.has_a_baseline))
     fill, evenness = crossing(factor.codes, units)
     if is_likely:
         crosses = fill * factor.size >= 1.3 and (fill >= 0.3 or factor.size > 8)
-    elif factor.is_text or isinstance(factor.levels[0], bool):
-        crosses = fill >= 0.8 and evenness >= 0.85 and units.max() > 0 and factor.size <= max(30, units.max())
+    elif fill < _FULL or evenness < _EVEN:
+        crosses = False
+    elif factor.is_text:
+        crosses = units.max() > 0 and factor.size <= max(30, units.max())
+    elif isinstance(factor.levels[0], bool):
+        crosses = units.max() > 0 and factor.is_balanced
     else:
-        counts_up = sorted(factor.levels) in (list(range(factor.size)), list(range(1, factor.size + 1)))
-        crosses = (
-            fill == evenness == 1 and units.max() > 2 and factor.size <= 8 and (factor.suggests_arms or not counts_up)
-        )
+        is_a_setting = factor.size <= MOST_SETTINGS and (factor.suggests_arms or not factor.counts_up)
+        crosses = units.max() > 2 and is_a_setting and factor.is_balanced
     return crosses * (
         fill * (1 + evenness) + is_likely + factor.has_a_baseline / 2 + factor.is_text / 2 + math.log10(factor.size) / 4
     )
@@ -182,7 +201,7 @@ def _merit_as_tasks(factor: Factor, arms: Codes) -> float:
     if factor.is_stated or factor.suggests_tasks:
         crosses = fill * (arms.max() + 1) >= 1.3
     else:
-        crosses = fill >= 0.7 and evenness >= 0.85 and factor.size >= (2 if factor.is_text else 5)
+        crosses = fill >= 0.7 and evenness >= _EVEN and factor.size >= (2 if factor.is_text else 5)
     is_short = len(str(factor.levels[0])) < 60
     merit = fill * (1 + evenness) + factor.suggests_tasks + np.log10(factor.size) + is_short / 4
     return float(crosses * max(merit - factor.suggests_arms - factor.has_a_baseline, 0.01))
@@ -195,6 +214,24 @@ def likely_arms(factors: Sequence[Factor], units: Codes) -> list[Factor]:
 
 def likely_tasks(factors: Sequence[Factor], arms: Codes) -> list[Factor]:
     return _ranked(factors, [_merit_as_tasks(factor, arms) for factor in factors])
+
+
+def second_factors(factors: Sequence[Factor], cells: Codes) -> list[Factor]:
+    """The factors that vary within the cells as a setting would, so that a cell's runs may not be repeats.
+
+    The bar is lower than for `likely_arms`, because pooling two settings is worse than asking about a field.
+    """
+    return [factor for factor in factors if _may_be_a_setting(factor, cells)]
+
+
+def _may_be_a_setting(factor: Factor, cells: Codes) -> bool:
+    is_an_id = cells.max() > 0 and not subdivides(cells, factor.codes)  # no value occurs in two cells
+    if factor.suggests_repeats or is_an_id or not subdivides(factor.codes, cells):
+        return False
+    if factor.is_text:
+        return bool(_merit_as_arms(factor, cells)) or (factor.suggests_arms and cells.max() > 0)
+    fill, evenness = crossing(factor.codes, cells)
+    return bool(fill >= _FULL and evenness >= _EVEN and factor.size <= MOST_SETTINGS and cells.max() > 0)
 
 
 def finer_tasks(factors: Sequence[Factor], tasks: Codes, arms: Codes) -> list[Factor]:
