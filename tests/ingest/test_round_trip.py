@@ -1,4 +1,4 @@
-"""Whatever the names, the ties and the layout, the runs written are the runs read, or there is an error."""
+"""Whatever the names, the ties and the layout, the runs written are the runs read, or there is a reason to ask."""
 
 import json
 import warnings
@@ -76,11 +76,32 @@ def test_the_runs_written_are_the_runs_read(tmp_path_factory, layout, runs, endi
     folder = tmp_path_factory.mktemp("study")
     write_runs(folder, runs, layout, ending, fields)
     written = Counter(run[: len(fields)] for run in runs)
-    try:
-        assert read_runs(folder, *fields) == written
-    except ws.DataError as error:
-        assert str(error).startswith("Cannot tell how to read") or "format='table'" in str(error)
-        assert read_runs(folder, *fields, format="table") == written
+    doubts, options = possible_doubts(runs, layout, ending), {}
+    while True:
+        try:
+            assert read_runs(folder, *fields, **options) == written
+            return
+        except ws.DataError as error:
+            raised = [words for words in doubts if words in str(error)]
+            assert raised, f"these runs can be read in only one way, but the loader said: {error}"
+            options |= doubts.pop(raised[0])
+
+
+def possible_doubts(runs, layout, ending):
+    """The words of each question that these runs give a reason for, with the option that the question names."""
+    doubts, has_many_runs = {}, "{number}" not in layout
+    conditions, tasks, cells = ({run[part] for run in runs} for part in (0, 1, slice(2)))
+    if "{condition}" in layout and len(conditions) > 1:
+        if len(cells) == len(tasks) > 2:
+            doubts["no two of them share a task"] = {"columns": {"condition": None}}
+        elif len(cells) == len(conditions) > 2 and len(tasks) > 1:
+            doubts["each of them has only one task"] = {"columns": {"condition": None}}
+    results = {(run[0], run[1:3]) for run in runs}
+    if "{condition}" in layout and has_many_runs and len(results) > len({result for _, result in results}):
+        doubts |= dict.fromkeys(["very same values", "a backup or a checkpoint"], {"duplicates": "keep"})  # noqa: RUF024
+    if has_many_runs and ending in ("csv", "tsv") and (conditions | tasks) & {"total", "sum", "mean", "max"}:
+        doubts["format='table'"] = {"format": "table"}
+    return doubts
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])

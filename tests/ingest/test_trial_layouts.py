@@ -204,3 +204,9 @@ def test_an_object_with_very_many_fields_can_be_left_out(write, tmp_path):
         ws.load(tmp_path)
     runs = ws.load(tmp_path, columns={"request": None, "task": "request.id"}).runs
     assert (sorted(runs["task"]), [name for name in runs if "request" in name]) == (sorted(TASKS), [])
+
+
+def test_semicolons_inside_the_cells_do_not_make_them_the_separator(write):
+    rows = [f"{task},{len(task)},tokens_per_s,tier=cloud; tokens=5{len(task)}" for task in TASKS]
+    runs = ws.load(write("r.csv", "\n".join(["task,seconds,metric,notes", *rows]))).runs
+    assert runs["seconds"].tolist() == [4, 3, 6]

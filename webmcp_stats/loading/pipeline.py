@@ -112,7 +112,7 @@ def _assembled(
         raise nothing_found([])
     hints = options.hints
     try:
-        assembly = _gathered(found, options, scratch, executor, previous)
+        assembly = Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
         one_kind.check_files(assembly, hints)
         if not assembly.counts.any() and all(each.status != ERROR for each in assembly.sources):
             raise Question(str(nothing_found(assembly.sources)), opening="")
@@ -135,22 +135,6 @@ def _assembled(
         for each in assembly.sources:
             each.is_as_read = False
     return assembly
-
-
-def _gathered(
-    found: list[Found],
-    options: LoadOptions,
-    scratch: Path | None,
-    executor: Executor | None,
-    previous: PreviousIngest | None,
-) -> Assembly:
-    try:
-        return Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
-    except DataError as error:
-        if "different fields" in str(error):  # most of them usually belong to files that hold no runs
-            advice = "To leave out a large object in each record, such as 'request', use columns={'request': None}."
-            raise Question(f"{error} {advice}", opening="") from None
-        raise
 
 
 def _with_calls(question: Question, source: Sources, found: list[Found], options: LoadOptions) -> DataError:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from webmcp_stats.dataset.conform import TEXT, coalesced, common_schema, to_frame, widened, with_column
-from webmcp_stats.errors import DataError, unknown
+from webmcp_stats.errors import unknown
 from webmcp_stats.loading.assembling import identity
 from webmcp_stats.loading.assembling.batch import ROW_TABLES, Batch, of_files, without_empty_extras
 from webmcp_stats.loading.assembling.duplicates import CELL, MEASURES, Duplicates, Positions, RunIdentities, find_copies
@@ -19,6 +19,7 @@ from webmcp_stats.loading.assembling.origins import FILE, RUN
 from webmcp_stats.loading.assembling.path_conditions import check_places
 from webmcp_stats.loading.files.protocol import Note
 from webmcp_stats.loading.finding.sources import DUPLICATE, NO_IDS, Source, nothing_found, raise_for_broken
+from webmcp_stats.loading.own_files.structure import too_many_fields
 from webmcp_stats.parsing import limits
 from webmcp_stats.schema import TABLES
 from webmcp_stats.wording import some_of
@@ -238,5 +239,5 @@ def _common_schema(table: str, schemas: list[pa.Schema]) -> pa.Schema:
     schema = common_schema(schemas)
     schema = pa.schema([field for field in schema if field.name not in (FILE, RUN)], schema.metadata)
     if len(schema) > limits.COLUMNS + len(TABLES[table]):
-        raise DataError(f"The files bring more than the limit of {limits.COLUMNS:,} different fields. Load fewer.")
+        raise too_many_fields()
     return schema

@@ -33,6 +33,7 @@ from webmcp_stats.loading.files.field_names import ours
 from webmcp_stats.loading.files.protocol import Columns, Note, Row, Run
 from webmcp_stats.loading.finding.sources import READ, Source
 from webmcp_stats.loading.logs.credentials import is_secret_name, redacted
+from webmcp_stats.loading.own_files.structure import too_many_fields
 from webmcp_stats.parsing import limits
 from webmcp_stats.parsing.record_fields import Record
 from webmcp_stats.schema import TABLES
@@ -75,7 +76,7 @@ class UntypedRows:
         """Return the columns in the order first seen, with None where a row lacks the field."""
         all_names = dict.fromkeys(name for _, names in self._groups for name in names)
         if len(all_names) > limits.COLUMNS:
-            raise DataError(f"The runs have more than the limit of {limits.COLUMNS:,} different fields. Load fewer.")
+            raise too_many_fields()
         columns: dict[str, list[Any]] = {name: [None] * self.size for name in all_names}
         last_value = 0
         for (start, names), (end, _) in pairwise([*self._groups, (self.size, ())]):

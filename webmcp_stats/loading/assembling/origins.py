@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from webmcp_stats.dataset.conform import TEXT, Orders, Values
-from webmcp_stats.loading.files.field_names import way_to_keep
+from webmcp_stats.errors import DataError
+from webmcp_stats.loading.files.field_names import MisreadField, misfit
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.finding.sources import Source
 
@@ -40,9 +41,11 @@ class Origin:
         """Fail the file for a value in the record with this number."""
         assert self.file is not None
         name = self.file.field_names.get(column) or (self.field_names or {}).get(column, column)
-        advice = way_to_keep(column, name, self.file.root.hints.columns) if column in self.file.field_names else ""
         place = f"{self.file.unit} {number}, " if self.file.unit and number else ""
-        self.source.fail(f"{place}field {name!r}: {problem}{advice}")
+        message = f"{place}field {name!r}: {problem}"
+        is_renamed = column in self.file.field_names
+        error = misfit(message, column, name, self.file.root.hints.columns) if is_renamed else DataError(message)
+        self.source.fail(str(error), isinstance(error, MisreadField))
 
 
 def for_each_row(texts: list[str | None], rows: pa.Table) -> Values:

@@ -26,6 +26,7 @@ _REMEMBERED = {
     "mapped": _TEXTS,
     "layout": TEXT,
     "is_named": pa.bool_(),
+    "is_unmeasured": pa.bool_(),
     "ids": pa.int8(),
     "place": _TEXTS,
     "has_folder_as_suite": pa.bool_(),

@@ -12,12 +12,13 @@ from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.assembling.batch import ROW_TABLES, Batch, BatchBuilder
 from webmcp_stats.loading.assembling.origins import DATAFRAME, DATASET, Origin
-from webmcp_stats.loading.files.field_names import ABSENT, Naming, look_up
+from webmcp_stats.loading.files.field_names import ABSENT, MisreadField, Naming, look_up
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.files.grid import Grid
 from webmcp_stats.loading.files.protocol import Columns, Format, Item, Note, NotRuns, Row, Run
 from webmcp_stats.loading.finding.discovery import Found, InMemory
 from webmcp_stats.loading.finding.sources import PASSED_OVER, Source
+from webmcp_stats.loading.own_files.admission import Unmeasured
 from webmcp_stats.loading.own_files.own_format import OwnRuns, run_columns, table_runs
 from webmcp_stats.loading.own_files.structure import Question
 from webmcp_stats.schema import TABLES
@@ -116,10 +117,11 @@ def _account_for(cause: Exception, source: Source, file: File) -> None:
     place = f"{file.unit} {file.number}: " if file.unit and file.number else ""
     if isinstance(cause, NotRuns):
         source.status, source.format = PASSED_OVER, None
+        source.is_unmeasured = isinstance(cause, Unmeasured)
         source.add(Note(str(cause), cause.warns))
     elif isinstance(cause, DataError):
         source.question = cause if isinstance(cause, Question) else None
-        source.fail(f"{place}{cause}")
+        source.fail(f"{place}{cause}", isinstance(cause, MisreadField))
     elif isinstance(cause, OSError):
         source.fail(f"it cannot be opened ({cause.strerror or cause}).")
     elif isinstance(cause, MemoryError):

@@ -69,9 +69,7 @@ def check_no_larger_file_skipped(runs: LoadedRuns) -> None:
     """A few rows without tasks may summarise a larger file that was skipped for having only the user's own metrics."""
     if runs.has("task") or runs.size > _MOST_SUMMARY_ROWS or runs.hints.records:
         return
-    skipped = {
-        each.path for each in runs.sources if (each.reason or "").startswith("no field is a known measurement (")
-    }
+    skipped = {source.path for source in runs.sources if source.is_unmeasured}
     read = {source.path for source in runs.own_sources}
     size = sum(file.size() for file in runs.files if file.path in read)
     if larger := [file.path for file in runs.files if file.path in skipped and file.size() > 2 * size]:

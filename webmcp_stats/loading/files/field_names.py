@@ -57,7 +57,9 @@ def usual_meaning(name: str) -> str | None:
 
 def is_known(name: str, columns: Mapping[str, str]) -> bool:
     """Whether a cell is the name of a column that we would use, and so is likely part of a header."""
-    return bool(ours(name) or folded(name) in _MEANINGS or "token" in name.lower() or find(columns.values(), name))
+    # A cell that holds a separator is part of a row that was split at the wrong character.
+    names_tokens = "token" in name.lower() and set(name).isdisjoint(",;|\t=")
+    return bool(ours(name) or folded(name) in _MEANINGS or names_tokens or find(columns.values(), name))
 
 
 def find(names: Iterable[str], wanted: str) -> str | None:
@@ -154,9 +156,15 @@ def renaming_of(fields: tuple[str, ...], naming: Naming = Naming(), keeps_source
     return Renaming(fields, naming, keeps_source)
 
 
-def way_to_keep(column: str, theirs: str, columns: Mapping[str, str]) -> str:
-    """Advice to add to an error about a value, if the field filled the column only because of its name."""
+class MisreadField(DataError):
+    """A field fills a column by a usual spelling, but a value does not fit, so the field may mean something else."""
+
+
+def misfit(message: str, column: str, theirs: str, columns: Mapping[str, str]) -> DataError:
+    """The error for a value that does not fit, with advice if its field filled the column only because of its name."""
     if column in columns or column not in TABLES["runs"]:
-        return ""
-    meaning = "holds something else" if ours(theirs) else f"does not mean {column!r}"
-    return f" If {theirs!r} {meaning}, keep it as a column of your own with columns={{{column!r}: None}}."
+        return DataError(message)
+    advice = f"keep it as a column of your own with columns={{{column!r}: None}}."
+    if ours(theirs):
+        return DataError(f"{message} If {theirs!r} holds something else, {advice}")
+    return MisreadField(f"{message} If {theirs!r} does not mean {column!r}, {advice}")

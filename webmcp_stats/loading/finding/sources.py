@@ -39,6 +39,8 @@ class Source:
     layout: str = ""  # how a user's own file was read, as JSON
     is_named: bool = False  # whether the user gave this very file, and not a folder or a pattern
     question: Question | None = None  # why it failed, if it can be read in more than one way
+    is_misread: bool = False  # whether it failed with a `MisreadField`
+    is_unmeasured: bool = False  # whether it was passed over as `Unmeasured`
     ids: int = NO_IDS
     place: tuple[str, ...] = ()  # a `Place`, if its path named its condition
     has_folder_as_suite: bool = False
@@ -60,8 +62,9 @@ class Source:
         self.mapped, self.layout, self.question = (), "", None
         self.remark(note)
 
-    def fail(self, reason: str) -> None:
+    def fail(self, reason: str, is_misread: bool = False) -> None:
         if self.status != ERROR:
+            self.is_misread = is_misread
             self.status, self.reason, self.warning = ERROR, reason, f"{reason} It was skipped"
 
 
@@ -78,7 +81,7 @@ def raise_for_broken(sources: list[Source]) -> None:
 
 def misread_files(sources: list[Source]) -> DataError | None:
     """The error for broken files, if the only trouble is fields that may not mean the column that they fill."""
-    is_misread = all("does not mean" in str(each.reason) for each in sources if each.status == ERROR)
+    is_misread = all(each.is_misread for each in sources if each.status == ERROR)
     return _broken_files(sources) if is_misread else None
 
 

@@ -19,6 +19,10 @@ from webmcp_stats.tokens.token_counts import FLAGS
 from webmcp_stats.wording import counted, listed, some_of
 
 
+class Unmeasured(NotRuns):
+    """A file has records, but no field of theirs is a known measurement or label. They may still be the runs."""
+
+
 class FileLayout(NamedTuple):
     """How one file was read. `Source.layout` keeps it as JSON, for the checks of later ingests too."""
 
@@ -67,7 +71,7 @@ def _described(
 
 
 def admit(file: File, columns: Mapping[str, Values], path: str = "") -> None:
-    """Record the layout of a file's runs. Raises `NotRuns` if nothing suggests that these rows are runs."""
+    """Record the layout of a file's runs. Raises `Unmeasured` if nothing suggests that these rows are runs."""
     hints = file.root.hints
     profile, file.layout = _described(tuple(columns), tuple(hints.columns), path, file.is_one_run, hints.rows)
     if profile.measurements:
@@ -81,7 +85,7 @@ def admit(file: File, columns: Mapping[str, Values], path: str = "") -> None:
     hides_measurements = any(usual_meaning(name.rpartition(".")[2]) in MEASUREMENTS for name in columns)
     may_be_a_run = file.is_one_run and (not profile.fields - {"run_id"} or file.folders[-1:] == ("runs",))
     fields = some_of(list(columns), 12)
-    raise NotRuns(f"no field is a known measurement (it has {fields})", warns=hides_measurements or may_be_a_run)
+    raise Unmeasured(f"no field is a known measurement (it has {fields})", warns=hides_measurements or may_be_a_run)
 
 
 def _holds_numbers(values: Values) -> bool:

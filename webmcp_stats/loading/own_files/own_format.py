@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from webmcp_stats.dataset.conform import BadValue, Values, typed
 from webmcp_stats.errors import DataError, unknown
-from webmcp_stats.loading.files.field_names import find, renaming_of, way_to_keep
+from webmcp_stats.loading.files.field_names import find, misfit, renaming_of
 from webmcp_stats.loading.files.file import TABLE_KINDS, File
 from webmcp_stats.loading.files.grid import Grid
 from webmcp_stats.loading.files.protocol import Columns, Format, Item, Note, NotRuns
@@ -141,8 +141,8 @@ def run_columns(grid: Grid, file: File, keeps_source: bool = False) -> dict[str,
             if name == "passed" and theirs != name and _holds_numbers(values.get(theirs)):
                 del file.field_names[name]
                 continue  # `correct` is a count here, and not a verdict
-            advice = way_to_keep(meanings.get(theirs, name), theirs, file.root.hints.columns)
-            raise DataError(f"{grid.place(bad.row)}, column {theirs!r}: {bad.problem}{advice}") from None
+            message = f"{grid.place(bad.row)}, column {theirs!r}: {bad.problem}"
+            raise misfit(message, meanings.get(theirs, name), theirs, file.root.hints.columns) from None
     return values | {flag: pa.repeat(True, len(grid.row_numbers)) for flag in renaming.flags}
 
 

@@ -10,6 +10,7 @@ from webmcp_stats.dataset.spelling import folded
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files.field_names import ABSENT, MEASUREMENTS, Naming, look_up, renaming_of
 from webmcp_stats.loading.own_files.notation import PathStep
+from webmcp_stats.parsing import limits
 from webmcp_stats.parsing.record_fields import FLATTENED_LEVELS, Record
 from webmcp_stats.schema import TABLES
 from webmcp_stats.tokens.provider_usage import PENDING
@@ -38,6 +39,15 @@ class Question(DataError):
         super().__init__(message)
         self.needs_calls, self.opening = needs_calls, opening
         self.is_optional = False  # whether the file can be passed over if others clearly hold the runs
+
+
+def too_many_fields() -> Question:
+    """Most of the fields usually belong to files that hold no runs, so the survey's calls may help."""
+    return Question(
+        f"The files have more than the limit of {limits.COLUMNS:,} different fields. Load fewer files. To leave out "
+        "a large object in each record, such as 'request', use columns={'request': None}.",
+        opening="",
+    )
 
 
 class Profile(NamedTuple):

@@ -21,10 +21,9 @@ def leave_out_copies(call: Suggestion, can_choose_files: bool) -> None:
     """Leave out the files that repeat other files' records, or else choose the `duplicates` option."""
     copies, partial_copies, repeated_rows = _find_copies(call)
     originals = [file for file in call.files if file not in copies]
-    # A checkpoint is shorter than the file that continues it, but a second run of the same tasks is equally long.
-    if partial_copies and len({call.kind.files[file] for file in call.files}) == 1:
+    if partial_copies and _run_the_same_tasks(call):
         call.duplicates = "keep"
-        call.notes.append("The files are equally long, and many of their records are equal. This call counts them all.")
+        call.notes.append("The files list the same tasks, often with equal results. This call counts them as repeats.")
     elif partial_copies or (copies and (not can_choose_files or len(originals) > _MOST_FILES_LISTED)):
         call.duplicates = "drop"
         call.notes.append("Some files repeat records of others. This call counts those once, so it gives fewer runs.")
@@ -64,6 +63,17 @@ def _find_copies(call: Suggestion) -> tuple[list[File], list[File], set[int]]:
         seen_records.update(records[row] for row in rows)
         seen_numbers |= own_numbers
     return copies, partial_copies, repeated_rows
+
+
+def _run_the_same_tasks(call: Suggestion) -> bool:
+    """Whether some text field names every record of a file, and is the same in all files. A checkpoint's is not."""
+    first, *others = call.rows_by_file().values()
+    for values in call.fields.values():
+        names = [values[row] for row in first]
+        is_a_name = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+        if is_a_name and all([values[row] for row in rows] == names for rows in others):
+            return True
+    return False
 
 
 def _is_a_measurement(values: list[Any]) -> bool:
