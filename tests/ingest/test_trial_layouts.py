@@ -210,3 +210,13 @@ def test_semicolons_inside_the_cells_do_not_make_them_the_separator(write):
     rows = [f"{task},{len(task)},tokens_per_s,tier=cloud; tokens=5{len(task)}" for task in TASKS]
     runs = ws.load(write("r.csv", "\n".join(["task,seconds,metric,notes", *rows]))).runs
     assert runs["seconds"].tolist() == [4, 3, 6]
+
+
+def test_files_of_different_experiments_are_not_taken_for_arms(write, tmp_path):
+    for name in ("chat", "speech", "vision"):
+        cells = product([f"{name}-{vendor}" for vendor in "ab"], [f"{task}-{name}" for task in TASKS], (1, 2))
+        rows = [f"{service},{case},{index + ord(name[0])}" for index, (service, case, _) in enumerate(cells)]
+        write(f"{name}_results.csv", "\n".join(["service,test_case,tokens", *rows]))
+    assert shape(answered(tmp_path, "'test_case'")) == (36, 6, 9)
+    with pytest.raises(ws.DataError, match=r"'service'.*second factor"):
+        ws.load(tmp_path / "{suite}_results.csv", columns={"task": "test_case"})

@@ -229,9 +229,17 @@ def _may_be_a_setting(factor: Factor, cells: Codes) -> bool:
     if factor.suggests_repeats or is_an_id or not subdivides(factor.codes, cells):
         return False
     if factor.is_text:
-        return bool(_merit_as_arms(factor, cells)) or (factor.suggests_arms and cells.max() > 0)
+        is_named_so = factor.suggests_arms and cells.max() > 0
+        return bool(is_named_so or _merit_as_arms(factor, cells) or _splits_cells_equally(factor, cells))
     fill, evenness = crossing(factor.codes, cells)
     return bool(fill >= _FULL and evenness >= _EVEN and factor.size <= MOST_SETTINGS and cells.max() > 0)
+
+
+def _splits_cells_equally(factor: Factor, cells: Codes) -> bool:
+    """Whether it splits the cells into equal sets of repeats, as arms do even if each was run on only some tasks."""
+    sizes = np.bincount(combined([factor.codes, cells], len(cells)))
+    usual = np.bincount(sizes).argmax()
+    return bool(usual > 1 and np.mean(sizes == usual) >= _EVEN and len(sizes) >= 2 * (cells.max() + 1) > 2)
 
 
 def finer_tasks(factors: Sequence[Factor], tasks: Codes, arms: Codes) -> list[Factor]:

@@ -105,8 +105,11 @@ def _check_no_unread_tasks(runs: LoadedRuns) -> None:
             f"No field is read as the task, but {grid[0]} and {grid[1]} form a grid as arms and tasks do. "
             f"Say which fields hold them. {_NO_TASKS}"
         )
-    if arms.max() == 0 and (named := [x for x in runs.factors if x.suggests_tasks and x.words != ["id"]]):
-        raise Question(f"No field is read as the task, but {named[0]} may hold it. {_NO_TASKS}")
+    for factor in runs.factors:
+        # With several arms, a field that has a value for each run or for each arm is not the task, whatever its name.
+        groups_runs = arms.max() == 0 or (2 * factor.size <= runs.size and subdivides(factor.codes, arms))
+        if factor.suggests_tasks and factor.words != ["id"] and groups_runs:
+            raise Question(f"No field is read as the task, but {factor} may hold it. {_NO_TASKS}")
 
 
 def _check_no_finer_tasks(runs: LoadedRuns) -> None:

@@ -191,6 +191,8 @@ def _settle_second_factors(call: Suggestion) -> None:
         if factor.counts_up and call.is_open("repeat"):
             call.assign("repeat", factor)
             call.notes.append(f"This call takes {factor.name!r} for the repeat, but it could be a second factor.")
+        elif call.is_open("condition") and factor.is_text and "task" in call.codes:
+            _assign_arms(call, factor)
         elif is_in_a_field and "task" in call.codes and (is_crossed or is_needed):
             call.columns["condition"] = field + JOIN + factor.name
             call.codes["condition"] = combined([call.codes["condition"], factor.codes], call.n_rows)
