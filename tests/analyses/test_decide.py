@@ -241,3 +241,11 @@ def test_the_arms_must_be_clear(example):
         ws.decide(example, improve="tokens")
     with pytest.raises(ws.OptionError, match="one treatment"):
         ws.decide(example, "baseline", improve="tokens")
+
+
+def test_two_datasets_of_one_condition_each_are_not_said_to_differ_in_it():
+    runs = ws.example("windtunnel").runs
+    old, new = (runs[runs["condition"] == name] for name in ("cu-claude", "wm-claude"))
+    result = ws.decide(new, old, improve="tokens")
+    assert result["change"].item() == ws.decide(runs, "cu-claude", "wm-claude", improve="tokens")["change"].item()
+    assert "different conditions" not in result["notes"].item()

@@ -104,7 +104,7 @@ def test_the_history_is_saved_and_shown(data, tmp_path):
     data.relabel(condition={"a": "c"}).where(tokens={"below": 300}).save(tmp_path / "saved")
     saved = ws.load(tmp_path / "saved")
     assert [step["summary"] for step in saved.history] == [
-        "Relabelled condition a as c.",
+        "In the column condition, these labels were changed: a to c.",
         "Kept 2 of 4 runs, where tokens is below 300. The value to compare was unknown in 1 of those left out.",
     ]
     assert "Kept 2 of 4 runs" in repr(saved)

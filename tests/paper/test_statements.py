@@ -144,19 +144,6 @@ def test_a_number_that_is_not_a_count_gets_no_prefix():
     ]
 
 
-@pytest.mark.parametrize(
-    ("metric", "is_share"), [("hit_rate", True), ("score", True), ("cost_usd", False), ("wait_s", False)]
-)
-def test_the_interval_of_a_share_ends_at_one(metric, is_share):
-    runs = grid(1, condition=["old", "new"], task=range(4)).assign(**{metric: [0.5, 0.9, 0.98, 0.99] * 2})
-    for result, end in (
-        (ws.summarize(runs, metric, by="condition"), "mean_high"),
-        (ws.rank(runs, metric, best="high"), "estimate_high"),
-    ):
-        assert (result[end] == 1).all() if is_share else (result[end] > 1).all()
-        assert ("limited to the range 0 to 1" in str(result)) == is_share
-
-
 def test_sensitivity_explains_its_alternatives_and_states_a_scope_only_over_several_tasks():
     runs = grid(4, condition=["old", "new"], task=list("abc"))
     by_task, pooled = (ws.sensitivity(runs, "old", "new", by=by, resamples=50) for by in ("task", []))

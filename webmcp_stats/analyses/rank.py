@@ -417,7 +417,6 @@ def rank(
     best = _best_end(metric, best)
     standings = _standings(by_cell, runs, cell, measured, statistic, how, scope)
     estimate, interval, interval_level = standings.estimates
-    interval = measured.within_range(interval, "estimate")
 
     def rate_of(outcomes: Floats) -> Floats:
         return replace(standings, values=outcomes[measured.kept]).estimates[0]

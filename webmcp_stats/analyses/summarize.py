@@ -146,7 +146,6 @@ def _summarize(runs: Runs, metric: str, include: Include, interval: IntervalMeth
         kind = np.where(uses_bootstrap(units, interval) | (interval == "t-cox"), interval, "t")
     if interval == "expanded" and metric in TABLES["runs"] and metric != "score":
         mean_ends.low[(mean_ends.low < 0) & (sample.quantile(0) >= 0)] = 0  # no count, cost or time is negative
-    median_ends, mean_ends = measured.within_range(median_ends, "median"), measured.within_range(mean_ends, "mean")
     is_large = units > MOST_ENUMERATED
     is_sampled = is_large & (np.isin(kind, BOOTSTRAPS) | (is_pooled & np.isin(median_kind, BOOTSTRAPS)))
     runs.note_mixing(measured.notes, kept)

@@ -107,7 +107,7 @@ class Overview:
             yield f"{self._cells['passes'].sum():,} of {counted(graded, 'graded run')} passed."
         counts = {
             "with an infrastructure error": runs["error"].notna().sum(),
-            "stopped at a limit": runs["limit"].notna().sum(),
+            "stopped by a cap": runs["limit"].notna().sum(),
             "with no verdict": (runs["passed"].isna() & runs["error"].isna()).sum(),
             "with no token count": runs["tokens"].isna().sum(),
             **{f"with no {label}": runs[label].isna().sum() for label in self._labels},

@@ -10,6 +10,7 @@ from webmcp_stats.capturing.address import Address
 from webmcp_stats.capturing.live_capture import capture
 from webmcp_stats.capturing.server_keys import ServerKeys
 from webmcp_stats.formats.capture import FILE_NAME
+from webmcp_stats.render.escape import toml_value
 
 _SHORTEST_LINE, _LONGEST_LINE = 3, 12  # in words
 
@@ -63,7 +64,9 @@ def draft_experiment(
     (page,) = json.loads((folder / FILE_NAME).read_bytes())["pages"]
     responses = "\n".join(call.get("result", "") for call in page["calls"])
     address = Address.parse(url)
-    conditions = _SITE_CONDITIONS.format(url=_quoted(address.shown), secrets=_SECRETS_LEFT_OUT * bool(address.secrets))
+    conditions = _SITE_CONDITIONS.format(
+        url=toml_value(address.shown), secrets=_SECRETS_LEFT_OUT * bool(address.secrets)
+    )
     return _draft(page["tools"], conditions, *_example_task(page["text"]["text"], responses), start=_START)
 
 
@@ -79,7 +82,7 @@ def draft_server_experiment(server: Mapping[str, Any], folder: Path) -> str:
         cwd = Path(os.path.relpath(here, study)) if here.anchor == study.anchor else here
         entries = {"command": keys.command, "cwd": cwd.as_posix() if cwd.parts else None, "env": keys.env}
     conditions = _SERVER_CONDITIONS.format(
-        server=", ".join(f"{key} = {_quoted(value)}" for key, value in entries.items() if value),
+        server=", ".join(f"{key} = {toml_value(value)}" for key, value in entries.items() if value),
         secrets=_SECRETS_LEFT_OUT * bool(keys.url and keys.secrets),
     )
     prompt = "Try one of your tools, if you have any, and say what happened. Begin with: I found"
@@ -87,9 +90,9 @@ def draft_server_experiment(server: Mapping[str, Any], folder: Path) -> str:
 
 
 def _draft(tools: list[dict[str, Any]], conditions: str, prompt: str, answer: str, start: str = "") -> str:
-    names = [_quoted(tool["name"]) for tool in tools]
+    names = [toml_value(tool["name"]) for tool in tools]
     unsafe = ", ".join(name for name, tool in zip(names, tools, strict=True) if not tool["read_only"])
-    task = {"prompt": _quoted(prompt), "answer": _quoted(answer), "start": start}
+    task = {"prompt": toml_value(prompt), "answer": toml_value(answer), "start": start}
     rest = _VARIANTS_AND_TASK.format(names=", ".join(names), first=names[0], **task)
     return _RUN.format(unsafe=f": {unsafe}" if unsafe else "") + conditions + rest
 
@@ -102,8 +105,3 @@ def _example_task(page_text: str, responses: str) -> tuple[str, str]:
     words = max(lines, key=lambda words: (" ".join(words) in responses, len(words)))
     opening = " ".join(words[: (len(words) + 1) // 2])
     return f'Find the text on this site that begins with "{opening}", and quote it exactly.', " ".join(words)
-
-
-def _quoted(text: object) -> str:
-    """Quote text, or a list of texts, for TOML. Their JSON is valid TOML once the DEL character is escaped too."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF001
 
+import json
 import re
 import unicodedata
 
@@ -103,3 +104,11 @@ def _mathematics(symbol: str) -> str | None:
     for accent in filter(_ACCENTS.__contains__, accents):
         spelling = rf"\{_ACCENTS[accent]}{{{spelling}}}"
     return f"{variant}{{{spelling}}}" if variant else spelling
+
+
+def toml_value(value: object) -> str:
+    """Write a TOML value or a YAML string. Except for TOML's tables, both accept JSON in which DEL is escaped."""
+    if isinstance(value, dict):
+        keys = [key if key.isascii() and key.isidentifier() else toml_value(key) for key in value]
+        return "{ " + ", ".join(map("{} = {}".format, keys, map(toml_value, value.values()))) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

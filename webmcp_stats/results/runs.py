@@ -30,7 +30,6 @@ from webmcp_stats.results.weights import check_weights, run_weights
 from webmcp_stats.schema import TABLES
 from webmcp_stats.stats.arms import RunLabels, combined
 from webmcp_stats.stats.fixed_tasks import FEWEST_REPEATS
-from webmcp_stats.stats.intervals import Interval
 from webmcp_stats.stats.samples import Bools, Floats, Ints
 from webmcp_stats.stats.tasks import number_units
 from webmcp_stats.wording import counted, counted_were
@@ -55,25 +54,6 @@ class Measured:
     is_binary: bool
     takes_logs: bool
     notes: Notes
-
-    @cached_property
-    def is_share(self) -> bool:
-        """Whether the metric is a score or a user's own fraction, and all of its values lie between 0 and 1."""
-        has_unit = self.metric in TABLES["runs"] or self.metric.endswith(("_usd", "_s"))
-        if self.is_binary or (has_unit and self.metric != "score"):
-            return False
-        is_count = self.metric != "score" and not ((self.values > 0) & (self.values < 1)).any()
-        return not is_count and not ((self.values < 0) | (self.values > 1)).any()
-
-    def within_range(self, interval: Interval, column: str) -> Interval:
-        """Cut a share's interval at 0 and 1, and note the cells in which that changes the interval of `column`."""
-        if not self.is_share:
-            return interval
-        self.notes.add(
-            (interval.low < 0) | (interval.high > 1),
-            f"{column}: the interval is limited to the range 0 to 1, which holds every value of {self.metric}",
-        )
-        return Interval(np.clip(interval.low, 0, 1), np.clip(interval.high, 0, 1))
 
 
 @dataclass(frozen=True)

@@ -186,4 +186,7 @@ def _side_by_side(baseline: Data, treatment: Data, metrics: Sequence[str], keys:
             if has_values(frame, name)
         }
         frames.append(frame.assign(**labels, **{_SIDE: side}))
-    return pd.concat(frames, ignore_index=True)
+    both = pd.concat(frames, ignore_index=True)
+    # If each dataset has one condition, that is only another name for the arm.
+    is_redundant = "condition" in both and (both.groupby(_SIDE)["condition"].nunique(dropna=False) == 1).all()
+    return both.drop(columns="condition") if is_redundant and "condition" not in keys else both

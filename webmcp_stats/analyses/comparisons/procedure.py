@@ -434,7 +434,7 @@ class Family(NamedTuple):
         columns, notes = self.columns, Notes.after(self.columns["notes"])
         is_tested = ~np.isnan(columns["p"])
         if choices.look is not None:
-            notes.add(is_hopeless, f"cannot reach significance{choices.under} at this look {OF_THE_TEST}")
+            notes.add(is_hopeless, f"the test cannot reach significance{choices.under} at this look {OF_THE_TEST}")
         elif is_hopeless.any():
             least = fewest_runs(int(is_tested.sum()), choices.correction, choices.alpha, choices.alternative)
             runs = np.minimum(columns["n_baseline"], columns["n_treatment"])
@@ -443,11 +443,12 @@ class Family(NamedTuple):
                 [
                     "nearly all runs are equal",
                     "too few tasks differ",
-                    f"equal arms need at least {least} runs per arm",
+                    f"it needs at least {least} runs per arm",
                 ],
                 "too many runs are tied",
             )
-            notes.add_each(is_hopeless, f"cannot reach significance{choices.under}: {{}} {OF_THE_TEST}".format, cause)
+            note = f"the test cannot reach significance{choices.under}, because {{}} {OF_THE_TEST}"
+            notes.add_each(is_hopeless, note.format, cause)
         holds_zero = (columns["difference_low"] <= 0) & (columns["difference_high"] >= 0)
         is_separate = ~np.isin(columns["test_name"], ["paired-t", "bootstrap-t", "welch-t", "wald"])
         notes.add(

@@ -37,8 +37,8 @@ def relabel(data: Tables, renames: Mapping[str, Mapping[Any, Any]]) -> Change:
         for old in new_labels:
             if old not in present:
                 raise unknown(column, old, present)
-        pairs = [f"{old} as {new}" for old, new in new_labels.items()]
-        sentences.append(f"Relabelled {column} {some_of(pairs, 10)}.")
+        pairs = [f"{old} to {new}" for old, new in new_labels.items()]
+        sentences.append(f"In the column {column}, these labels were changed: {some_of(pairs, 10)}.")
     if "run_id" in renames and "runs" in changed and not changed["runs"]["run_id"].dropna().is_unique:
         raise OptionError("These labels would give two runs the same run_id. Give each run an id of its own.")
     labels = {column: {_as_key(old): new for old, new in given.items()} for column, given in renames.items()}

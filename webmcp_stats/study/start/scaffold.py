@@ -12,8 +12,9 @@ from webmcp_stats.api.loaders import load, survey
 from webmcp_stats.errors import DataError, warn
 from webmcp_stats.loading.finding.discovery import is_address
 from webmcp_stats.loading.surveying.survey_table import UnclearLayout, as_text_list
+from webmcp_stats.render.escape import toml_value
 from webmcp_stats.study.start.first_study import Draft, data_draft, experiment_draft, guess_design
-from webmcp_stats.study.templating import fill, toml_value
+from webmcp_stats.study.templating import fill
 
 _PAPER_FILES = ("study.toml", "paper.tex", "paper.ipynb")
 _LOGS = {"source": "runs", "price": True}  # the [data] section of an experiment
