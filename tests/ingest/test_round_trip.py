@@ -99,7 +99,7 @@ def possible_doubts(runs, layout, ending):
     results = {(run[0], run[1:3]) for run in runs}
     if "{condition}" in layout and has_many_runs and len(results) > len({result for _, result in results}):
         doubts |= dict.fromkeys(["very same values", "a backup or a checkpoint"], {"duplicates": "keep"})  # noqa: RUF024
-    if has_many_runs and ending in ("csv", "tsv") and (conditions | tasks) & {"total", "sum", "mean", "max"}:
+    if has_many_runs and (conditions | tasks) & {"total", "sum", "mean", "max"}:
         doubts["format='table'"] = {"format": "table"}
     return doubts
 

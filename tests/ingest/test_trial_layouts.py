@@ -220,3 +220,22 @@ def test_files_of_different_experiments_are_not_taken_for_arms(write, tmp_path):
     assert shape(answered(tmp_path, "'test_case'")) == (36, 6, 9)
     with pytest.raises(ws.DataError, match=r"'service'.*second factor"):
         ws.load(tmp_path / "{suite}_results.csv", columns={"task": "test_case"})
+
+
+def test_commas_inside_the_cells_do_not_make_them_the_separator(write):
+    rows = [f"{number};[0.1,0.2,0.3,0.4,0.5];0.{number}5" for number in range(3)]
+    runs = ws.load(write("r.csv", "\n".join(["image;box;overlap", *rows])), rows="runs").runs
+    assert runs["overlap"].tolist() == [0.05, 0.15, 0.25]
+
+
+def test_the_keys_of_one_file_do_not_hide_those_of_another(write, tmp_path):
+    runs = {arm: [{"task": task, "tokens": len(arm + task)} for task in TASKS] for arm in ("direct", "cot")}
+    write("results.json", runs)
+    write("judged.json", {"seed": {"value": 1}, "first": [{"winner": "a"}], "second": [{"winner": "b"}]})
+    assert shape(first_reading(tmp_path)) == (6, 2, 3)
+
+
+def test_last_rows_named_like_statistics_are_not_dropped_if_runs_share_their_names(write):
+    text = "condition,task,tokens\nmax,total,100\nold,max,100\nold,max,100\nmax,total,300\ntotal,max,100\n"
+    with pytest.raises(ws.DataError, match="may sum up the other rows, or be a run"):
+        ws.load(write("r.csv", text))

@@ -50,8 +50,11 @@ def likeliest_header(text: str, columns: Mapping[str, str]) -> Header:
                 rows.append(row)
                 last_lines.append(reader.line_num)
         merit, index = find_header(rows, columns)
-        candidates.append(Header(merit, delimiter, *((rows[index], last_lines[index]) if rows else ([], 0))))
-    return max(candidates, key=lambda header: header.merit)
+        header = Header(merit, delimiter, *((rows[index], last_lines[index]) if rows else ([], 0)))
+        # Cells may hold many commas, so a separator that gives the rows one width is likelier than one that gives more.
+        even_rows = sum(len(row) == len(header.names) > 1 for row in rows)
+        candidates.append(((merit[0], even_rows, merit[1]), header))
+    return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def read_delimited(content: bytes, columns: Mapping[str, str]) -> Grid:

@@ -120,6 +120,9 @@ class _Table:
             if not all(self._has_nothing_of_its_own(row, column[row].as_py(), others) for row in rows):
                 continue
             if any(self._adds_up(row, others, is_strict=False, may_tie=True) for row in rows):
+                # A label that rows further up have too may be the name of an arm or a task.
+                if shared := [row for row in rows if (has_text(column, column[row].as_py()) & others).any()]:
+                    raise may_be_a_total(f"{self._grid.place(shared[0])} ({self.label(shared[0]):.40})")
                 return rows
         return []
 

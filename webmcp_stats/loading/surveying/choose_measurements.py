@@ -82,7 +82,9 @@ def read_as_wide(call: Suggestion) -> bool:
     is_measured = call.measurements or call.kind.profile.measurements - call.columns.keys()
     names_a_baseline = any(LIKE_AN_ARM.search(value) for _, _, values in repeated.values() for value in values)
     before, after, values = max(repeated.values(), key=lambda each: len(each[2]))
-    is_nested = call.kind.entries and "." in (before[-1:], after[:1])  # those objects are a kind of their own
+    # Objects inside the records are a kind of their own.
+    objects = {name for entry in call.kind.entries[:1] for name, value in entry.record.items() if type(value) is dict}
+    is_nested = any(f"{before}{value}{after}".partition(".")[0] in objects for value in values)
     if is_nested or (is_measured and not names_a_baseline):
         return False
     parts, labels, sizes = _named_parts(values, has_tasks="task" in call.filled_by)

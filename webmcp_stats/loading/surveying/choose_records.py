@@ -77,10 +77,12 @@ def _with_names(call: Suggestion, steps: Steps) -> Steps:
     named = []
     for step in steps:
         name = call.part_names.get(step.name, "")
+        used = set(call.keys.get(step.name, ()))
         if step.keys and not name:  # only a named part can list its keys
-            has_one_key = len(set(call.keys.get(step.name, ()))) < 2
-            name = "condition" if call.is_open("condition") and has_one_key else "group"
-        named.append(step._replace(name=name))
+            name = "condition" if call.is_open("condition") and len(used) < 2 else "group"
+        # The step also lists the keys under which other kinds of record lie.
+        keys = step.keys if call.kind.is_sampled else tuple(key for key in step.keys if key in used)
+        named.append(step._replace(name=name, keys=keys or step.keys))
     starts_in_a_list = named and call.files[0].unit and not named[0].path
     return (PathStep(), *named) if starts_in_a_list else tuple(named)
 

@@ -106,6 +106,7 @@ class Census:
         self._tables: list[RecordKind] = []
         self._logs: dict[Format, list[File]] = {}
         self._by_header: dict[bytes, tuple[RecordKind, float]] = {}  # with the rows per line, as cells may span lines
+        self._keys_at: dict[Steps, dict[str, None]] = {}  # the keys that hold records, in any document
         self.files: list[File] = []  # all that a load would try to read
         self.unreadable: list[tuple[str, str]] = []
         files = [item for item in found if isinstance(item, File)]
@@ -209,7 +210,7 @@ class Census:
                     known.add(general := tuple(step._replace(keys=()) for step in steps))
                     for index, step in enumerate(steps):
                         if step.keys:
-                            keys.setdefault((general[: index + 1], index), {}).update(dict.fromkeys(step.keys))
+                            keys[general[: index + 1], index] = self._keys_at[general[: index + 1]]
                 seen[shape] = count + 1, known
                 paths |= known
             for steps in paths:
@@ -233,7 +234,12 @@ class Census:
     def _paths_in(self, records: Sequence[Record], above: Steps, depth: int = 0) -> Iterator[Steps]:
         for record in records:
             for collection in collections_in(record):
-                yield (steps := (*above, *collection.steps))
+                steps = (*above, *collection.steps)
+                for index, step in enumerate(steps[len(above) :], len(above)):
+                    if step.name:
+                        place = tuple(each._replace(keys=()) for each in steps[: index + 1])
+                        self._keys_at.setdefault(place, {}).update(dict.fromkeys(collection.keys))
+                yield steps
                 if depth < _DEEPEST:
                     examples = [collection.sample[0], *one_of_each_shape(collection.sample).values()]
                     distinct = list({id(each): each for each in examples}.values())
