@@ -234,6 +234,10 @@ def test_an_anthropic_reply_without_usage_is_an_error_with_an_unknown_total(run,
     assert_spending_is_unknown(ran)
 
 
+def test_a_lost_reply_is_reported_when_it_was_the_only_model_call(run):
+    assert_spending_is_unknown(run("anthropic", Say("The function", has_usage=False)))
+
+
 def test_inspects_own_log_shows_a_reply_that_could_not_be_read(run, tmp_path):
     run("anthropic", CALL, Say("The function", has_usage=False))
     (log,) = (tmp_path / "runs").glob("*.json")

@@ -1,5 +1,6 @@
 """The format in docs/formats.md, given to `load` and through an entry point."""
 
+import hashlib
 import re
 import sys
 
@@ -75,3 +76,9 @@ def test_a_changed_format_makes_ingest_read_again(shopbot, write, tmp_path):
 def test_anything_else_is_refused(tmp_path):
     with pytest.raises(ws.OptionError, match=r"should be a webmcp_stats\.formats\.Format"):
         ws.load(tmp_path, format=object())
+
+
+@pytest.mark.parametrize("rows", [3, 500_000])
+def test_a_source_has_the_hash_of_its_bytes_whatever_its_size(write, rows):
+    path = write("runs.csv", "task,tokens\n" + "search,1200\n" * rows)
+    assert ws.load(path).sources["sha256"].item() == hashlib.sha256(path.read_bytes()).hexdigest()

@@ -57,8 +57,9 @@ def with_counts(table: pa.Table, counts: Counts, without: Container[str] = ()) -
     for name, values in counts.items():
         is_unknown = np.isnan(values)
         if not is_unknown.all() or (name in columns and _holds_numbers(columns[name])):
-            typed = values if name == "cost_usd" else or_zero(values).astype(np.int64)
-            columns[name] = pa.array(typed, mask=is_unknown)
+            with np.errstate(invalid="ignore"):  # the unknown counts are masked
+                typed = values if name == "cost_usd" else values.astype(np.int64)
+            columns[name] = pa.array(typed, mask=is_unknown if is_unknown.any() else None)
     return pa.table(columns, metadata=table.schema.metadata)
 
 

@@ -1,8 +1,6 @@
 """Read files into batches: recognise each file's format, gather its rows, and record what became of it."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -56,12 +54,10 @@ def _read_file(file: File, builder: BatchBuilder, formats: Sequence[Format], kee
         _gather(format.read(file), file, builder, is_a_tools_log=type(format) is not OwnRuns)
         if file.kind == "parquet" and type(format) is OwnRuns:
             origin.orders = file.grids()[0].orders
-        if file.sha256 is None:  # its format streamed it
-            with Path(file.location).open("rb") as stream:
-                file.sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        source.sha256 = file.sha256(reads=True)  # its format may have streamed it
     except (NotRuns, OSError, MemoryError, *_MISSHAPEN) as cause:
         _account_for(cause, source, file)
-    source.sha256 = file.sha256
+        source.sha256 = file.sha256(reads=False)
     source.layout = file.layout if source.status != PASSED_OVER else ""
     if stamp:
         source.stamp, source.consulted = file.full_stamp(stamp), tuple(file.consulted)

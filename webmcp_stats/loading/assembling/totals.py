@@ -56,10 +56,12 @@ def reconcile(
     is_zero = forget_zeros(spent, may_be_zero=has_error | is_true(runs, "replayed"))
     found = reconcile_parts(spent, *(is_true(runs, flag) for flag in FLAGS))
     calls = _ModelCalls(turns, run_index, len(runs)) if len(turns) else None
+    has_missing_calls, doubts_of_calls = is_true(runs, _MISSING_CALLS), []
     if calls:
         was_cut_short = has_error | _has_text(runs, "limit")
-        found += calls.doubts + _reconcile_with_calls(spent, calls, was_cut_short, is_true(runs, _MISSING_CALLS))
+        doubts_of_calls = calls.doubts + _reconcile_with_calls(spent, calls, was_cut_short, has_missing_calls)
         is_zero |= calls.has_zero
+    found += [*doubts(has_missing_calls & np.isnan(spent["tokens"]), _CALLS_MISSING), *doubts_of_calls]
     found += doubts(is_zero & np.isnan(spent["tokens"]), _ZERO)
     if (has_no_output := spent["output_tokens"] == 0).any():
         has_no_output &= _has_text(runs, "final_response") & (spent["input_tokens"] > 0)
@@ -148,7 +150,6 @@ def _reconcile_with_calls(
     return [
         *doubts(disagrees, _TOTAL_DIFFERS, stated, listed),
         *doubts(input_differs, _INPUT_DIFFERS, stated_input, listed_input),
-        *doubts(has_missing_calls & np.isnan(stated), _CALLS_MISSING),
         *doubts(has_gap, _CALLS_UNCOUNTED, uncounted, made),
     ]
 

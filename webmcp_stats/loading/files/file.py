@@ -12,6 +12,7 @@ import posixpath
 import re
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,7 @@ from webmcp_stats.loading.files.zips import DAMAGE, Zip
 from webmcp_stats.parsing import json_text, limits
 from webmcp_stats.parsing.record_fields import Record
 
+_LEAST_BYTES_FOR_A_THREAD = 4 << 20
 _KINDS = {
     **dict.fromkeys(["json", "jsonl", "ndjson"], "json"),
     **dict.fromkeys(["csv", "tsv"], "delimited"),
@@ -127,7 +129,7 @@ class File:
     stem: str = field(init=False)
     suffix: str = field(init=False)
     kind: str | None = field(init=False)
-    sha256: str | None = field(init=False, default=None)  # known once it has been read
+    _sha256: str | Future[str] | None = field(init=False, default=None)
     unit: str = field(init=False, default="")  # "line", "record" or "row"; empty if the file is one record
     number: int = field(init=False, default=0)  # of the record that `records` gave last
     consulted: dict[str, str] = field(init=False, default_factory=dict)  # the stamps of siblings, by pattern
@@ -149,9 +151,18 @@ class File:
         """The file's bytes, unpacked if it is gzipped."""
         if self._content is None:
             content = _read_bytes(self.location)
-            self.sha256 = hashlib.sha256(content).hexdigest()
+            self._sha256 = _start_hashing(content)
             self._content = _gunzipped(content) if content.startswith(b"\x1f\x8b") else content
         return self._content
+
+    def sha256(self, reads: bool) -> str | None:
+        """The hash of the file's bytes. If `content` has not read them, they are read only if `reads` is true."""
+        if isinstance(self._sha256, Future):
+            self._sha256 = self._sha256.result()
+        elif self._sha256 is None and reads:
+            with open(self.location, "rb") as stream:
+                self._sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        return self._sha256
 
     def text(self) -> str:
         """The file's text, from UTF-8, UTF-16 or Windows-1252."""
@@ -340,9 +351,23 @@ class File:
 
     def close(self) -> int:
         """Free the content, and say how many bytes it had."""
-        size = len(self._content) if self._content else self.size() if self.sha256 else 0
+        size = len(self._content) if self._content else self.size() if self._sha256 else 0
         self._content = self._parsed = self._first = None
         return size
+
+
+def _start_hashing(content: bytes) -> str | Future[str]:
+    """Hashing releases the GIL, so a large file is hashed on another core while it is parsed."""
+    if len(content) < _LEAST_BYTES_FOR_A_THREAD:
+        return _hex_sha256(content)
+    worker = ThreadPoolExecutor(1)
+    hashing = worker.submit(_hex_sha256, content)
+    worker.shutdown(wait=False)
+    return hashing
+
+
+def _hex_sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _read_bytes(location: str) -> bytes:
