@@ -14,7 +14,7 @@ from webmcp_stats.errors import OptionError
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-ENTRY_POINT_GROUP = "webmcp_stats.analyses"
+_ENTRY_POINT_GROUP = "webmcp_stats.analyses"
 
 # Each analysis, and the module that holds its function and its ``ANALYSIS`` declaration.
 STATISTICS = {
@@ -71,7 +71,7 @@ def find_analysis(name: str) -> tuple[Callable[..., Any], Any]:
         return getattr(module, name), module.ANALYSIS
     if name not in _defined:
         entry = _entry_points()[name]
-        what = f"The entry point {entry.name} = {entry.value!r} in {ENTRY_POINT_GROUP}"
+        what = f"The entry point {entry.name} = {entry.value!r} in {_ENTRY_POINT_GROUP}"
         try:
             entry.load()
         except (ImportError, AttributeError) as error:
@@ -95,4 +95,4 @@ def analysis_summary(name: str) -> str:
 def _entry_points() -> dict[str, "EntryPoint"]:
     from importlib.metadata import entry_points
 
-    return {entry.name: entry for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)}
+    return {entry.name: entry for entry in sorted(entry_points(group=_ENTRY_POINT_GROUP), key=lambda entry: entry.name)}

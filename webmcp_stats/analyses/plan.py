@@ -157,7 +157,7 @@ def _power_heading(result: pd.DataFrame, _labels: Labels) -> str:
     return "Power with {} runs or tasks" if result["repeats"].hasnans else "Power with {} tasks"
 
 
-COLUMNS = {
+_COLUMNS = {
     "change": Field("Change", format=signed_percent, is_setting=True),
     "target_power": Field("Target power", format=level, is_setting=True),
     "n_pilot": Field("Pilot runs"),
@@ -531,7 +531,7 @@ def _check_options(
 ANALYSIS = Analysis(
     title="The sample size needed",
     statistic="power",
-    columns=COLUMNS,
+    columns=_COLUMNS,
     table=table,
     caption=caption,
     findings=findings,

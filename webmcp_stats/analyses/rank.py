@@ -310,7 +310,7 @@ def _estimate_heading(result: pd.DataFrame, _labels: Labels) -> str:
 
 
 _RANGE = "“At best” and “At worst” give the range of ranks that is consistent with the data."
-COLUMNS = {
+_COLUMNS = {
     "best": Field("Best end", is_setting=True),
     "n_limited": Field("Capped", "A capped run was stopped by a cap on turns, time or tokens."),
     **CAPPED_FAILURES_OF_ROWS,
@@ -333,7 +333,7 @@ COLUMNS = {
     **WEIGHTS,
 }
 
-MOST_ARMS = 1000
+_MOST_RANKED = 1000
 _PERMUTATIONS = 100_000  # Holm's first step over many pairs needs a small p
 
 
@@ -411,7 +411,7 @@ def rank(
     check_scope(scope, cluster)
     how = resampling(confidence, _PERMUTATIONS, seed=0)
     by_cell = Runs.read(data, as_list(by), [metric], on, cluster=cluster, weights=weights)
-    check_arms(len(by_cell.arm_names), MOST_ARMS, on)
+    check_arms(len(by_cell.arm_names), _MOST_RANKED, on)
     runs, cell = _each_arm_apart(by_cell, on)
     measured = runs.measure(metric, include)
     best = _best_end(metric, best)
@@ -538,7 +538,7 @@ def _rank_columns(standings: Standings, best: Best, notes: Notes) -> ResultColum
 ANALYSIS = Analysis(
     title="The ranking",
     statistic="rate",
-    columns=COLUMNS,
+    columns=_COLUMNS,
     table=table,
     caption=caption,
     findings=findings,

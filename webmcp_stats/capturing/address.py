@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
+from webmcp_stats.dataset.secrets import REDACTED
 from webmcp_stats.errors import OptionError
 
-REDACTED = "[redacted]"
 _USERINFO = re.compile(r"(?<=//).*@|^[^/]*@")
 _SECRET_PARAMETER = re.compile(
     r"([?&#;](?:[^=&#?;]*(?:token|secret|passw|credential|signature|bypass|session|jwt|share)[^=&#?;]*"

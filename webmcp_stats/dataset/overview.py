@@ -97,8 +97,8 @@ class Overview:
         return f"{self._table.meaning} {self._table.highlighting}".strip() if len(self._cells) else ""
 
     @cached_property
-    def _table(self) -> "_Table":
-        return _Table(self._cells, self._keys, self._name)
+    def _table(self) -> "_OverviewTable":
+        return _OverviewTable(self._cells, self._keys, self._name)
 
     def remarks(self) -> Iterator[str]:
         """Sentences on passes, errors and limits, and on cells that are uneven or missing."""
@@ -209,7 +209,7 @@ class Overview:
         )
 
 
-class _Table:
+class _OverviewTable:
     """Lays the cells out so that they fit on a screen. Where there are too many, tasks are added up first."""
 
     def __init__(self, cells: pd.DataFrame, keys: list[str], name: Callable[[str], str]) -> None:

@@ -21,7 +21,7 @@ from webmcp_stats.formats.windtunnel import WindTunnel
 from webmcp_stats.loading.files.protocol import Format
 from webmcp_stats.loading.own_files.own_format import OwnRuns
 
-ENTRY_POINT_GROUP = "webmcp_stats.formats"
+_ENTRY_POINT_GROUP = "webmcp_stats.formats"
 
 # The first format to recognise a file takes it. Those that claim a trial's working files come first.
 FORMATS: tuple[Format, ...] = (
@@ -59,8 +59,8 @@ def formats_for(choice: str | Format | None) -> tuple[Format, ...]:
 @cache
 def _registered() -> tuple[Format, ...]:
     formats = []
-    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
-        what = f"The entry point {entry.name} = {entry.value!r} in {ENTRY_POINT_GROUP}"
+    for entry in sorted(entry_points(group=_ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        what = f"The entry point {entry.name} = {entry.value!r} in {_ENTRY_POINT_GROUP}"
         try:
             formats.append(_checked(entry.load(), what))
         except (ImportError, AttributeError) as error:

@@ -7,11 +7,10 @@ import pandas as pd
 
 from webmcp_stats.results.rounding import Labels, label
 from webmcp_stats.results.runs import suites_share_task_names
+from webmcp_stats.results.sentences import MOST_NAMED
 from webmcp_stats.study.result_rows import in_order
 from webmcp_stats.study.spec import Spec
 from webmcp_stats.wording import counted, listed, some_of
-
-MOST_NAMED = 5
 
 
 def counted_and_named(values: list[Any], noun: str, labels: Labels) -> str:

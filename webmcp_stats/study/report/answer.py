@@ -9,10 +9,10 @@ import pandas as pd
 from webmcp_stats.results.inclusion import is_set
 from webmcp_stats.results.rounding import Labels, heading, label
 from webmcp_stats.results.row_runs import RunFinder, label_text
-from webmcp_stats.results.sentences import beyond_plan_warning
+from webmcp_stats.results.sentences import MOST_NAMED, beyond_plan_warning
 from webmcp_stats.results.shared_fields import constant
 from webmcp_stats.study.contents import Contents
-from webmcp_stats.study.coverage import MOST_NAMED, counted_and_named, coverage, missing_labels, task_source
+from webmcp_stats.study.coverage import counted_and_named, coverage, missing_labels, task_source
 from webmcp_stats.study.result_rows import cell_key_columns, in_order
 from webmcp_stats.study.stopping import progress_sentences
 from webmcp_stats.wording import counted, listed
