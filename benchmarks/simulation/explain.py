@@ -35,12 +35,16 @@ class Agent(NamedTuple):
 
 
 class Design(NamedTuple):
-    """Two agents, each run on `tasks` tasks. The treatment has `more_runs` times as many runs as the baseline."""
+    """Two agents, each run on `tasks` tasks. The treatment has `more_runs` times as many runs as the baseline.
+
+    With `is_fitted`, the model calls are not recorded, so each study's split is estimated from its own runs.
+    """
 
     baseline: Agent = Agent()
     treatment: Agent = Agent()
     tasks: int = 1
     more_runs: int = 1
+    is_fitted: bool = False
 
     def explain(self, generator, studies, repeats):
         tables = {"runs": [], "turns": [], "calls": []}
@@ -51,8 +55,13 @@ class Design(NamedTuple):
             runs = runs.assign(condition=name, study=study, task=task.astype(str))
             for parts, table in zip(tables.values(), (runs, turns, calls), strict=True):
                 parts.append(table.assign(run_id=name + table["run_id"].astype(str)))
-        data = ws.Dataset(**{name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()})
+        runs, turns, calls = (pd.concat(parts, ignore_index=True) for parts in tables.values())
+        if self.is_fitted:
+            data = ws.Dataset(runs=runs.assign(model=runs["study"].astype(str)), calls=calls.drop(columns="turn"))
+        else:
+            data = ws.Dataset(runs=runs, turns=turns, calls=calls)
         result = ws.explain(data, "old", "new", by="study")
+        result = result[result["study"].isin(result.loc[result["cause"] == "prompt size", "study"])]  # those split
         return result.assign(name=result["tool"].fillna(result["cause"]))
 
 
@@ -93,6 +102,11 @@ def tables():
     }
     runs, studies = (3, 5, 10), 2000
     held = dict.fromkeys(identical | changed, 5)
+    # A fit counts less as output than the accounting does, so its truth differs where the model calls change.
+    fitted = {
+        name: (identical | changed)[name]._replace(is_fitted=True)
+        for name in ("Identical arms", "A prompt 30% larger", "One tool's responses halved")
+    }
     return [
         Table(
             "Coverage of explain's least covered cause, by runs",
@@ -120,5 +134,14 @@ def tables():
             at_least=0.95,
             held_from=held,
             studies=studies,
+        ),
+        Table("Coverage of a fitted split's causes, by runs", coverage, fitted, (10, 20), at_least=0.92, studies=1000),
+        Table(
+            "Studies in which a fitted split has a false cause, by runs",
+            names_a_cause,
+            {"Identical arms": fitted["Identical arms"]},
+            (10, 20),
+            at_most=0.08,
+            studies=1000,
         ),
     ]

@@ -152,7 +152,7 @@ def test_equal_scores_on_a_few_tasks_do_not_rule_out_a_loss(score):
 
 
 def test_a_saving_from_few_runs_says_what_they_could_have_missed():
-    assert "up to 10% of the treatment's runs" in decide(experiment(tasks=10), improve="tokens")["notes"].item()
+    assert "up to 10% of its runs take" in decide(experiment(tasks=10), improve="tokens")["notes"].item()
 
 
 def test_a_few_identical_runs_are_described_without_an_unbounded_interval():

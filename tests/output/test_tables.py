@@ -67,7 +67,7 @@ def test_a_comparison_reads_as_a_table_with_its_method_and_notes(result):
     text = ws.table(result, labels={"claude-haiku-4-5": "Haiku"}).to_text()
     row = ["extract", "Haiku", "5/5", "64,695", "81,244", "+25.6% (+1.2% to +75.9%)", "0.032", "0.071", "inconclusive"]
     assert row in [re.split(r"\s{2,}", line) for line in text.splitlines()]
-    assert "Method: exact Mann-Whitney test" in text and "a) No variation observed." in text
+    assert "Method: exact Mann-Whitney test" in text and "a) No variation observed within either arm." in text
 
 
 def test_rates_are_shown_in_place_of_medians(example):

@@ -72,7 +72,7 @@ def test_runs_with_only_ids_get_advice(tmp_path):
 def test_a_draft_says_what_was_guessed_and_claims_no_success(awkward_paper):
     text = page_text(awkward_paper / "out")
     assert "The baseline, “=1+1”, is a guess" in text and "The claims were copied from the first results" in text
-    assert "claims hold" not in text and " holds " not in text
+    assert "of this report hold" not in text and " holds " not in text
 
 
 def test_a_site_gets_an_experiment_that_is_ready_to_run(tmp_path, chromium):

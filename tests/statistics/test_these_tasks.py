@@ -106,7 +106,7 @@ def test_that_allowance_does_not_hide_a_small_but_consistent_saving():
     assert row["p"] < 1e-6
     assert row["change_low"] < -0.1 < row["change_high"] < 0
     assert "the interval was widened" in row["notes"]
-    assert "the interval ends at 0" in row["notes"]
+    assert "it ends at 0" in row["notes"]
     assert "widened" not in ws.compare(experiment(), "old", "new", scope=SCOPE)["notes"].item()
     assert ws.decide(runs, "old", "new", improve="tokens", scope=SCOPE)["decision"].item() == "adopt"
 

@@ -377,7 +377,8 @@ ANALYSIS = Analysis(
         ),
         "rate": Field("Rate", "The rate is the mean of the tasks' pass rates within the budget.", percent),
         "n_capped": Field(
-            "Capped", "“Capped” counts the failed runs that a limit, such as one on turns, stopped below the budget."
+            "Capped failures",
+            "“Capped failures” counts the failed runs that a cap, such as one on turns, stopped below the budget.",
         ),
         "rate_ceiling": Field(
             "Rate if capped runs passed",

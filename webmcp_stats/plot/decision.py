@@ -98,7 +98,8 @@ def decision(result: pd.DataFrame, **options: Unpack[Options]) -> Drawing:
     text = (
         "The change in each metric against its bound. "
         "A criterion is met when its whole interval lies outside the shaded range. "
-        "With several criteria, failing takes a wider interval, which corrects for their number. "
+        "With several criteria, a failure is judged by a wider interval than the one shown, "
+        "to correct for their number. "
         "Hollow points are criteria that are still open. Every change is a share of the baseline's value."
     )
     return page.finish(text, result, cell, legend)

@@ -46,7 +46,7 @@ def _describe(baseline: float, treatment: float) -> str:
     return (
         f"the prompt cache served {baseline:.0%} of the baseline's input and {treatment:.0%} of the treatment's, "
         "which affects their costs; "
-        "to compare costs without the prompt cache, call price() and use uncached_cost_usd"
+        "to compare costs without the prompt cache, call the dataset's price() and use uncached_cost_usd"
     )
 
 

@@ -41,7 +41,7 @@ class Look(NamedTuple):
         return float(alpha * np.exp(np.interp(np.log(alpha), np.log(_ERROR_RATES), self._log_ratios)))
 
     def repeated_p(self, p: Floats) -> Floats:
-        """The smallest error rate over all looks at which this look rejects, given a two-sided nominal p."""
+        """Adjust a two-sided p for the repeated looks: give the smallest overall alpha that makes it significant."""
         if not self.is_open:
             return np.full_like(p, np.nan)
         log_p, log_ratios = np.log(np.maximum(p, SMALLEST_P)), self._log_ratios

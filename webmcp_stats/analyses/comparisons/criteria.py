@@ -206,7 +206,7 @@ def judge(criterion: Criterion, batch: CellBatch, choices: Choices, n_criteria: 
 
 def _describe_unseen_runs(runs: int) -> str:
     share = 1 - 0.05 ** (1 / runs)  # a path this common is missed in 5% of experiments
-    return f"if up to {share:.0%} of the treatment's runs were very costly, a sample of {runs} runs might not show it"
+    return f"the treatment's {runs} runs could have missed a very costly path that up to {share:.0%} of its runs take"
 
 
 def _method_columns(evidence: _Evidence, compared: ResultColumns, choices: Choices) -> ResultColumns:

@@ -47,7 +47,7 @@ def sentence(rows: pd.DataFrame, labels: Labels) -> str:
     opening = {
         "adopt": f"Adopt {treatment} in place of {baseline}",
         "reject": f"Reject {treatment} and keep {baseline}",
-        "undecided": f"Undecided between {baseline} and {treatment}",
+        "undecided": f"Undecided whether to adopt {treatment} in place of {baseline}",
     }[first["decision"]] + (f" for {cell_names(rows, by, labels)[0]}" if by else "")
     if first["decision"] == "undecided":
         return f"{opening}: {_why_open(rows[rows['outcome'] == 'open'], labels)}."
@@ -120,6 +120,8 @@ def _next_step(row: Any, more: float) -> str:
     amount = counted(rounded, "more repeat" if pd.isna(row["more_tasks"]) else "more task")
     if not pd.isna(row.get("clustered_by")):
         amount += " in new clusters"
+    elif pd.isna(row["more_tasks"]) and row["tasks"] > 1:
+        amount += " of each task"
     if is_planned:
         return f"the planned repeats are used up, and a new experiment would need about {amount}"
     return f"if that estimate holds, about {amount} would settle it"
@@ -225,7 +227,9 @@ ANALYSIS = Analysis(
             "Outcome",
             "A criterion is met or failed once its interval lies on one side of the bound, and until then open.",
         ),
-        "decision": Field("Decision", "A change is adopted if every criterion is met, and rejected if any has failed."),
+        "decision": Field(
+            "Overall decision", "A change is adopted if every criterion is met, and rejected if any has failed."
+        ),
         "blocked_by": Field("Blocked by"),
         "more_tasks": Field("More tasks"),
         "more_repeats": Field("More repeats"),

@@ -125,7 +125,10 @@ def _beyond_the_plan(look: Look) -> str:
 # A table prints a remark that has one of these lists only if it shows one of those columns.
 CHANGES = "difference, change, effect"
 OF_THE_TEST = "(p, p_adjusted, significant)"
-CUT_AT_ZERO = f"the interval ends at 0 because the test rules out a difference of 0 ({CHANGES})"
+CUT_AT_ZERO = (
+    "the interval is more cautious than the test and would include 0, so it ends at 0 to agree with the significant p "
+    f"({CHANGES})"
+)
 _FEW_UNITS_FOR_A_TOTAL = 20
 _FEW_RUNS_OF_A_SUITE = 30
 
@@ -190,7 +193,7 @@ def cell_notes(selected: Selected, contrast: Contrast, columns: ResultColumns, c
     notes.add(columns["p"] == SMALLEST_P, f"p is too small to represent, so an upper bound is shown {OF_THE_TEST}")
     is_single = np.minimum(baseline.sizes, treatment.sizes) == 1
     notes.add(is_single, "an arm has only one run, so its spread is unknown and the intervals are unreliable")
-    notes.add((baseline.sd() == 0) & (treatment.sd() == 0), "no variation observed")
+    notes.add((baseline.sd() == 0) & (treatment.sd() == 0), "no variation observed within either arm")
     note_capped_failures(notes, columns)
     if contrast.takes_logs:
         limited = columns["n_limited_baseline"], columns["n_limited_treatment"]

@@ -180,7 +180,8 @@ def _findings(result: pd.DataFrame, labels: Labels) -> Iterator[Finding]:
         )
     if len(rows := _largest_tool(responses, "tokens")):
         tool = label(rows["tool"].iloc[0], labels)
-        text = f"The most expensive responses came from {tool}. Where it was called, they took {shares(rows)}."
+        where = ", leaving out the groups of runs that never called it" if len(rows) < len(prompts) else ""
+        text = f"The most expensive responses came from {tool}. They took {shares(rows)}{where}."
         yield Finding(text, rows.index.tolist())
     if len(rows := _largest_tool(responses, "avoidable")):
         tool = label(rows["tool"].iloc[0], labels)

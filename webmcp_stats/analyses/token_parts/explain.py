@@ -519,7 +519,11 @@ ANALYSIS = Analysis(
         "difference": Field("Tokens per run", format=_signed_tokens),
         "significant": Field("Significant"),
         "change": Field("Change", "Change is a cause's tokens as a share of the baseline's mean.", signed_percent),
-        "value_baseline": Field("From", format_by_row=_value_format),
+        "value_baseline": Field(
+            "From",
+            "From and To count each response once, but its effect on the tokens includes every time it is sent again.",
+            format_by_row=_value_format,
+        ),
         "value_treatment": Field("To", format_by_row=_value_format),
         "value_unit": Field("Unit"),
         "total_difference": Field("Total difference", format=_signed_tokens),

@@ -132,6 +132,8 @@ def _caps(runs: pd.DataFrame, on: str, labels: Labels) -> str:
     text = f"A cap on turns, time or tokens stopped {counted(is_capped.sum(), 'run')}{where}."
     if failed_at_cap := (is_capped & is_failed).sum():
         text += f" Of the {counted(is_failed.sum(), 'failed run')}, {failed_at_cap:,} reached a cap."
+    if passed_at_cap := (is_capped & runs["passed"].eq(True).fillna(False).to_numpy(bool)).sum():
+        text += f" {counted(passed_at_cap, 'capped run')} still passed."
     return text
 
 
