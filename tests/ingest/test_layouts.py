@@ -13,7 +13,7 @@ LAYOUTS = Path(__file__).with_name("layouts")
 pytestmark = pytest.mark.filterwarnings("ignore::webmcp_stats.ResultWarning")
 
 
-def answered(source, match="", **options):
+def answered(source, match=None, **options):
     """Check that `load` asks, and run the first call that it prints."""
     with pytest.raises(ws.DataError, match=match) as caught:
         ws.load(source, **options)

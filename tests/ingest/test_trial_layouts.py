@@ -217,7 +217,8 @@ def test_files_of_different_experiments_are_not_taken_for_arms(write, tmp_path):
         cells = product([f"{name}-{vendor}" for vendor in "ab"], [f"{task}-{name}" for task in TASKS], (1, 2))
         rows = [f"{service},{case},{index + ord(name[0])}" for index, (service, case, _) in enumerate(cells)]
         write(f"{name}_results.csv", "\n".join(["service,test_case,tokens", *rows]))
-    assert shape(answered(tmp_path, "'test_case'")) == (36, 6, 9)
+    assert shape(answered(tmp_path, "'test_case'")) == (12, 2, 3)
+    assert [shape(eval(call)) for call in ws.survey(tmp_path)["call"]] == [(12, 2, 3)] * 3 + [(36, 6, 9)]
     with pytest.raises(ws.DataError, match=r"'service'.*second factor"):
         ws.load(tmp_path / "{suite}_results.csv", columns={"task": "test_case"})
 

@@ -23,15 +23,13 @@ from webmcp_stats.loading.assembling.assembly import Assembly
 from webmcp_stats.loading.assembling.batch import ROW_TABLES
 from webmcp_stats.loading.assembling.duplicates import Duplicates
 from webmcp_stats.loading.assembling.previous import PreviousIngest, stamps_table
-from webmcp_stats.loading.assembling.schedule import batches, collector_paused
-from webmcp_stats.loading.checking import one_kind
-from webmcp_stats.loading.checking.all_checks import check_runs
-from webmcp_stats.loading.checking.nothing_unread import InferredCondition
+from webmcp_stats.loading.assembling.schedule import collector_paused
+from webmcp_stats.loading.checking.checked_runs import checked_runs
 from webmcp_stats.loading.files.field_names import Naming
-from webmcp_stats.loading.files.file import File, Hints
+from webmcp_stats.loading.files.file import Hints
 from webmcp_stats.loading.files.protocol import Format
 from webmcp_stats.loading.finding.discovery import Found, InMemory, discover
-from webmcp_stats.loading.finding.sources import ERROR, Source, misread_files, nothing_found, sources_table, warn_once
+from webmcp_stats.loading.finding.sources import sources_table, warn_once
 from webmcp_stats.loading.own_files.structure import Question
 from webmcp_stats.loading.surveying.survey_table import UnclearLayout, as_text_list, surveyed, with_flags
 
@@ -108,33 +106,10 @@ def _assembled(
     executor: Executor | None = None,
     previous: PreviousIngest | None = None,
 ) -> Assembly:
-    if not found:
-        raise nothing_found([])
-    hints = options.hints
     try:
-        assembly = Assembly(batches(found, options.formats, scratch is not None, executor, previous), scratch)
-        one_kind.check_files(assembly, hints)
-        if not assembly.counts.any() and all(each.status != ERROR for each in assembly.sources):
-            raise Question(str(nothing_found(assembly.sources)), opening="")
-        if not options.skips_errors and (broken := misread_files(assembly.sources)):
-            raise Question(str(broken), opening="")
-        assembly.check(hints.columns, options.skips_errors)
-        if not hints.is_for_join:
-            assembly.drop_copies(options.duplicates)
-            check_runs(assembly, [item for item in found if isinstance(item, File)], hints, options.duplicates)
-            assembly.give_ids(options.duplicates)
+        return checked_runs(found, *options, scratch, executor, previous)
     except Question as question:
         raise _with_calls(question, source, found, options) from None
-    except InferredCondition as inferred:
-        hints = hints._replace(naming=hints.naming._replace(inferred=(("condition", inferred.field),)))
-        for file in (
-            item.file if isinstance(item, InMemory) else item for item in found if not isinstance(item, Source)
-        ):
-            file.root.hints = hints
-        assembly = _assembled(source, found, options._replace(hints=hints), scratch, executor)
-        for each in assembly.sources:
-            each.is_as_read = False
-    return assembly
 
 
 def _with_calls(question: Question, source: Sources, found: list[Found], options: LoadOptions) -> DataError:

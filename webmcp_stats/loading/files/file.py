@@ -18,10 +18,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from webmcp_stats.dataset.named_parts import NAMED_PART, NamePattern
 from webmcp_stats.errors import DataError
 from webmcp_stats.loading.files import places
 from webmcp_stats.loading.files.delimited import decoded, likeliest_header, read_delimited
-from webmcp_stats.loading.files.field_names import Naming
+from webmcp_stats.loading.files.field_names import JOIN, LABELS, Naming, ours
 from webmcp_stats.loading.files.grid import Grid
 from webmcp_stats.loading.files.sheets import read_parquet, read_workbook
 from webmcp_stats.loading.files.zips import DAMAGE, Zip
@@ -80,6 +81,23 @@ class Hints(NamedTuple):
     naming: Naming = Naming()  # the entries of `columns` that name one field of a run, or none
     patterns: tuple[tuple[str, str], ...] = ()  # the entries of `columns` that have named parts
     joined: tuple[tuple[str, str], ...] = ()  # the entries of `columns` that join fields, as in "prompt + tools"
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, str | None]) -> "Hints":
+        """Sort the entries of `columns`. An empty text is None, for the command line and study.toml."""
+        given = {ours(name) or name: field for name, field in columns.items()}
+        fields = {name: field for name, field in given.items() if field}
+        patterns = {name: field for name, field in fields.items() if NAMED_PART.search(field)}
+        for pattern in patterns.values():
+            NamePattern(pattern)
+        joined = {name: field for name, field in fields.items() if name in LABELS and JOIN in field}
+        plain = [
+            (name, field)
+            for name, field in fields.items()
+            if name not in patterns | joined and not name.startswith(("calls.", "turns."))
+        ]
+        naming = Naming(tuple(plain), tuple(name for name in given if name not in fields))
+        return cls(fields, naming=naming, patterns=tuple(patterns.items()), joined=tuple(joined.items()))
 
     def fields_of(self, table: str) -> dict[str, str]:
         """The entries of `columns` for "calls" or "turns", without that prefix."""

@@ -29,7 +29,10 @@ from webmcp_stats.loading.finding.builds import BUILD_MANIFEST, built_files
 from webmcp_stats.loading.finding.sources import ERROR, PASSED_OVER, Source
 from webmcp_stats.schema import TABLES
 
-_CLUTTER = re.compile(r"\.git|\.DS_Store|\.ipynb_checkpoints|__MACOSX|__pycache__|\._.*|~\$.*|\..*\.partial")
+# What other programs leave in a folder, and the two files in which `run` keeps its own state.
+_CLUTTER = re.compile(
+    r"\.git|\.DS_Store|\.ipynb_checkpoints|__MACOSX|__pycache__|\._.*|~\$.*|\..*\.partial|\.lock|\.tokens-spent"
+)
 _PARTITION = re.compile(r"(?!source=)([^\W\d]\w*)=(.+)")
 _Steps: TypeAlias = tuple[str, ...]
 

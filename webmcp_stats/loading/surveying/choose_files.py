@@ -100,13 +100,15 @@ def choose_files(call: Suggestion, all_kinds: Sequence[RecordKind], all_files: S
     matched = matching(pattern, all_paths)
     if not matched.issuperset(paths):
         pattern, matched = "**/*", set(all_paths)
-    others, copies = matched.difference(paths), {file.path for file in call.kind.files}.difference(paths)
+    others = matched.difference(paths)
+    # No filter can leave out a file whose records are of this same kind.
+    alike = {file.path for kind in (call.kind, *call.kind.made_from) for file in kind.files}
     if not others:
         call.pattern = pattern
     elif matching(narrower := _with_leading_digits(template, names, paths), all_paths) == set(paths):
         call.pattern = narrower
     else:
-        call.pattern = pattern if others.isdisjoint(copies) and can_tell_apart(call, all_kinds, matched) else paths
+        call.pattern = pattern if others.isdisjoint(alike) and can_tell_apart(call, all_kinds, matched) else paths
 
 
 def _name_the_common_word(call: Suggestion, names: dict[int, str]) -> None:

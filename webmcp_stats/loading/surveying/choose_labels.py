@@ -73,6 +73,10 @@ def _choose_conditions(call: Suggestion) -> list[Factor]:
     arms = likely_arms(free, call.groups("task", "model"))
     if not call.is_open("condition"):
         return arms
+    if "task" not in call.codes:  # without tasks there is no grid to go by
+        in_paths = [factor for factor in free if _is_written_in_the_paths(call, factor)]
+        finer = [x for x in in_paths if not (arms and subdivides(arms[0].codes, x.codes))][:1]
+        arms = finer + [factor for factor in arms if not any(label_alike(factor.codes, x.codes) for x in finer)]
     if arms:
         _assign_arms(call, arms[0])
     elif "task" in call.codes and "model" in call.codes:
@@ -81,6 +85,14 @@ def _choose_conditions(call: Suggestion) -> list[Factor]:
         if found := likely_arms(named, call.groups("task")):
             call.assign("condition", found[0])
     return arms[1:]
+
+
+def _is_written_in_the_paths(call: Suggestion, factor: Factor) -> bool:
+    """Whether a field groups the records, and the author also put its value in the path of each record's file."""
+    if not factor.is_text or factor.suggests_tasks or factor.suggests_repeats or 2 * factor.size > call.n_rows:
+        return False
+    values = call.fields.get(factor.name) or call.outer.get(factor.name)
+    return values is not None and all(str(x) in file.path for x, file in zip(values, call.file_of_row, strict=True))
 
 
 def _assign_arms(call: Suggestion, factor: Factor) -> None:
@@ -94,6 +106,8 @@ def _prefer_finer_tasks(call: Suggestion) -> None:
         finer = finer_tasks(fields, call.codes["task"], call.groups("condition", "model"))
         if finer and not subdivides(call.codes["task"], finer[0].codes):
             call.assign("task", finer[0])
+        elif finer and call.filled_by["task"] in call.fields:  # `load` would ask which of them is the task
+            call.columns["task"] = call.filled_by["task"]
 
 
 def _name_remaining_part(call: Suggestion, factor: Factor) -> None:

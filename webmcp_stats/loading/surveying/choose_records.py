@@ -45,7 +45,7 @@ def _rivals(kind: RecordKind, all_kinds: Sequence[RecordKind], paths: set[str]) 
     return [
         other
         for other in all_kinds
-        if other is not kind
+        if other not in (kind, *kind.made_from)
         and not (kind.other_paths or other.other_paths)
         and (other.steps == kind.steps or other.is_table or other.format)
         and any(file.path in paths for file in other.files)

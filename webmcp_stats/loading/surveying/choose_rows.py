@@ -34,7 +34,7 @@ def choose_rows(call: Suggestion) -> None:
     elif (runs := _runs_with_several_records(call)) is not None and not _take_one_record_of_each(call, runs):
         call.rows = "runs"
         call.notes.append("Some records share a run id or a repeat. This call counts each as a run.")
-    elif _would_be_doubted(call):
+    elif _would_be_doubted(call) or len(call.kind.made_from) > 1:
         call.rows = "runs"
 
 

@@ -3,10 +3,12 @@
 import math
 from itertools import product
 
+import numpy as np
+
 from webmcp_stats.loading.files.field_names import MEASUREMENTS
 from webmcp_stats.loading.own_files.reshaping import STATISTIC
 from webmcp_stats.loading.own_files.structure import RUN_LISTS
-from webmcp_stats.loading.surveying.suggestion import ROLES, Suggestion
+from webmcp_stats.loading.surveying.suggestion import FROM_PATHS, ROLES, Suggestion
 
 _MOST_CHECKS = 12  # of one run, on average
 
@@ -26,7 +28,25 @@ def scores_of(calls: list[Suggestion]) -> dict[Suggestion, float]:
             roles = plain.labels.keys()
             margin = 0.1 if roles >= {"condition", "task"} else -1 if roles >= {"model", "task"} else -3
             scores[plain] = scores[wide] + margin
+    # Other groups of the same files rank beside the kinds that they were made from.
+    for call in (each for each in calls if each.kind.made_from):
+        wholes = [each for each in calls if each.kind in call.kind.made_from]
+        whole = max(wholes, key=lambda each: (each.is_wide == call.is_wide, scores[each]))
+        if len(call.kind.made_from) > 1:
+            scores[call] = scores[whole] - 0.1
+        else:
+            margin = 1 if _has_its_own_arms(call, whole) else -1
+            scores[call] = scores[whole] + margin + math.log10(call.n_rows / whole.n_rows)
     return scores
+
+
+def _has_its_own_arms(part: Suggestion, whole: Suggestion) -> bool:
+    """Whether some files compare several arms, none of which occurs in the other files. Only fields can show that."""
+    roles = [
+        role for role in ("condition", "model") if role in whole.labels and whole.labels[role].origin != FROM_PATHS
+    ]
+    arms, is_inside = whole.groups(*roles), np.array([file in part.kind.files for file in whole.file_of_row])
+    return len(np.unique(arms[is_inside])) > 1 and not np.isin(arms[is_inside], arms[~is_inside]).any()
 
 
 def _score_alone(call: Suggestion) -> float:

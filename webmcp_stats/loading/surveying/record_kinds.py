@@ -57,6 +57,7 @@ class RecordKind:
     tables: list[tuple[str, dict[str, list[Any]]]] = field(default_factory=list)  # each sheet's name and columns
     is_sampled: bool = False
     other_paths: list[Steps] = field(default_factory=list)  # where other files hold the same kind
+    made_from: tuple["RecordKind", ...] = ()  # the kind that this is a part of, or the kinds that it joins
 
     @property
     def size(self) -> int:

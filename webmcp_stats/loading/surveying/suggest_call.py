@@ -34,6 +34,10 @@ def suggest_call(
     if not kind.format:
         choose_records(call, all_kinds, census.files)
     skip_unreadable_files(call, [path for path, _ in census.unreadable])
+    if len(kind.made_from) > 1:
+        call.notes.append("This call joins files that have different fields. Check that all of them hold runs.")
+    elif kind.made_from:
+        call.notes.append("These files share no task with the others of their kind, so they may be one experiment.")
     if kind.is_sampled:
         call.notes.append("Only a sample of the records was read, so their number may be an estimate.")
     return call

@@ -22,8 +22,10 @@ from webmcp_stats.loading.own_files.notation import PathStep, RecordPath
 from webmcp_stats.loading.own_files.structure import spread
 from webmcp_stats.loading.surveying.kind_scores import scores_of
 from webmcp_stats.loading.surveying.record_kinds import Census, RecordKind
+from webmcp_stats.loading.surveying.regroup_files import joined_versions, separate_experiments
 from webmcp_stats.loading.surveying.suggest_call import suggest_call
 from webmcp_stats.loading.surveying.suggestion import Suggestion
+from webmcp_stats.loading.surveying.try_calls import CallTester
 from webmcp_stats.wording import counted, shortened, some_of
 
 COLUMNS = ("n", "n_files", "place", "arms", "tasks", "source", "options", "call", "fields", "note")
@@ -71,19 +73,23 @@ def surveyed(
     )
     suggestions = [suggest_call(kind, kinds, census, hints, root is not None) for kind in chosen[:_MOST_KINDS]]
     suggestions = [each for each in suggestions if not _is_only_a_wrapper(each, kinds)]
+    if root is not None:
+        parts = [part for each in suggestions[:_MOST_SHOWN] for part in separate_experiments(each)]
+        joined = joined_versions([each.kind for each in suggestions])
+        suggestions += [suggest_call(kind, kinds, census, hints, True) for kind in (*parts, *joined)]
     # Columns that repeat a pattern may hold several runs or several metrics of one run, so offer both readings.
     suggestions += [
         suggest_call(each.kind, kinds, census, hints._replace(rows="runs"), root is not None)
         for each in suggestions
         if each.is_wide
     ]
-    scores = scores_of(suggestions)
+    whole = text if text is not None else _plain(source)
+    calls = {each: (_source_of(each, root) or whole, each.options() | dict(given or {})) for each in suggestions}
+    scores, tester = scores_of(suggestions), CallTester(formats, len(found))
+    _try_the_likeliest(calls, scores, tester)
     rows = []
     for each in sorted(suggestions, key=lambda each: -scores[each]):
-        whole = text if text is not None else _plain(source)
-        paths = [f"{root}/{path}" for path in each.pattern] if isinstance(each.pattern, list) else None
-        row_source = paths or (f"{root}/{each.pattern}" if each.pattern else whole)
-        options = each.options() | dict(given or {})
+        row_source, options = calls[each]
         arms = [role for role in ("condition", "model") if each.has_several(role)]
         unlisted = "as the logs state them" if each.kind.format else ""
         rows.append(
@@ -102,6 +108,25 @@ def surveyed(
         )
     likely = min(_MOST_SUGGESTED, sum(score > max(scores.values()) - 3 for score in scores.values()))
     return Survey(pd.DataFrame(rows, columns=list(COLUMNS))), likely, census.unreadable
+
+
+def _source_of(call: Suggestion, root: str | None) -> str | list[str]:
+    """The paths or the pattern that a call reads. It is empty if the call reads the whole source."""
+    if isinstance(call.pattern, list):
+        return [f"{root}/{path}" for path in call.pattern]
+    return call.pattern and f"{root}/{call.pattern}"
+
+
+def _try_the_likeliest(
+    calls: dict[Suggestion, tuple[Any, dict[str, Any]]], scores: dict[Suggestion, float], tester: CallTester
+) -> None:
+    """Try the calls that will be shown. One that `load` refuses says so in its note, and gets a lower score."""
+    untried = list(calls)
+    while shown := [each for each in sorted(calls, key=lambda each: -scores[each])[:_MOST_SHOWN] if each in untried]:
+        untried.remove(call := shown[0])
+        if refusal := tester.refusal(call, *calls[call]):
+            call.notes.insert(0, f"This call does not load as it is. {refusal}")
+            scores[call] -= 2
 
 
 def _root_of(source: str | None, census: Census) -> str | None:
