@@ -93,3 +93,15 @@ def test_the_state_files_of_run_are_not_counted(write, tmp_path):
         warnings.simplefilter("always")
         assert ws.load(tmp_path).sources["path"].tolist() == ["r.jsonl"]
     assert str(caught[0].message).startswith("There is a warning about this source.")
+
+
+def test_a_pilot_beside_the_results_is_not_taken_for_an_arm(write, tmp_path):
+    runs = [
+        {"model": model, "task": f"t{x}", "tokens": 100 + x * len(model)} for model in ("a", "bb") for x in range(12)
+    ]
+    write("results.jsonl", lines(runs))
+    write("pilot.jsonl", lines([{"model": "mock", "task": "t0", "tokens": 5}, runs[0] | {"tokens": 77}]))
+    with pytest.raises(ws.DataError, match=r"pilot\.jsonl would give a condition with far fewer runs"):
+        ws.load(tmp_path)
+    assert [shape(loaded(row)) for _, row in ws.survey(tmp_path).iterrows()] == [(26, 2, 12), (24, 1, 12)]
+    assert shape(ws.load(tmp_path, columns={"condition": None})) == (26, 2, 12)

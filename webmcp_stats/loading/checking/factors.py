@@ -159,6 +159,15 @@ def crossing(arms: Codes, units: Codes) -> tuple[float, float]:
     return np.count_nonzero(counts) / counts.size, usual / np.count_nonzero(counts)
 
 
+def slivers(groups: Codes, tasks: Codes) -> list[int]:
+    """The groups that have at most a tenth of the largest group's runs and half of its tasks, as a pilot does."""
+    n_runs = np.bincount(groups)
+    _, firsts = np.unique(combined([groups, tasks], len(groups)), return_index=True)
+    n_tasks, largest = np.bincount(groups[firsts]), n_runs.argmax()
+    is_sliver = (n_runs > 0) & (10 * n_runs <= n_runs[largest]) & (2 * n_tasks <= n_tasks[largest])
+    return list(map(int, np.flatnonzero(is_sliver)))
+
+
 def splits_into_grid(labels: Sequence[str]) -> tuple[str, list[str]] | None:
     """If labels such as "search-old" join two things that form a full grid, return a pattern for them and the arms."""
     for separator in (each for each in "/:._- " if len(labels) > 3 and all(each in label for label in labels)):

@@ -24,6 +24,7 @@ from webmcp_stats.loading.checking.factors import (
     likely_arms,
     likely_tasks,
     second_factors,
+    slivers,
     splits_into_grid,
     subdivides,
 )
@@ -160,6 +161,12 @@ def _check_paths_are_conditions(runs: LoadedRuns, lacks_tasks: bool) -> None:
             doubt = "no two of them share a task" if pairs == tasks else "each of them has only one task"
             raise Question(
                 f"The paths would give the conditions {some_of(conditions, 3)}, but {doubt}. {_NAME_THE_PARTS}"
+            )
+        if small := slivers(arms := runs.groups("condition"), runs.groups("task")):
+            raise Question(
+                f"The path of {runs.path(int((arms == small[0]).argmax()))} would give a condition with far fewer runs "
+                f"and tasks than another, so it may hold a pilot or a retry. Leave it out, or name the parts of the "
+                "path. If each is a condition, use columns={'condition': None}."
             )
     for separator in ("/", "__", "--", "_", "-") if lacks_tasks and len(conditions) > 3 else ():
         heads, _, tails = map(set, zip(*(name.partition(separator) for name in conditions), strict=True))

@@ -4,18 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
+from webmcp_stats.loading.checking.factors import slivers
 from webmcp_stats.loading.files.file import File
 from webmcp_stats.loading.surveying.record_kinds import RecordKind
-from webmcp_stats.loading.surveying.suggestion import Suggestion
+from webmcp_stats.loading.surveying.suggestion import FROM_PATHS, Suggestion
 
 _MOST_EXPERIMENTS = 4
 _SAME_SIZE = 0.9
 
 
 def separate_experiments(call: Suggestion) -> list[RecordKind]:
-    """If the files fall into a few groups that share no task, the records of each group that has several tasks."""
+    """The records without those of pilots, or else each of a few groups of files that share no task."""
     if call.kind.format or call.kind.other_paths or "task" not in call.codes or len(call.files) < 2:
         return []
+    if without_pilots := _without_pilots(call):
+        return [_part_of(call.kind, without_pilots)]
     groups: list[tuple[set[File], set[int]]] = []
     for file, rows in call.rows_by_file().items():
         files, tasks = {file}, set(call.codes["task"][rows].tolist())
@@ -29,6 +32,16 @@ def separate_experiments(call: Suggestion) -> list[RecordKind]:
     if len(groups) < 2 or not was_all_read:
         return []
     return [_part_of(call.kind, files) for files, tasks in groups if len(tasks) > 1]
+
+
+def _without_pilots(call: Suggestion) -> set[File]:
+    """If the paths give conditions, and some have few runs and tasks, the files of the others."""
+    if "condition" not in call.labels or call.labels["condition"].origin != FROM_PATHS:
+        return set()
+    arms = call.groups("condition")
+    small = slivers(arms, call.groups("task"))
+    left_out = {file for file, arm in zip(call.file_of_row, arms.tolist(), strict=True) if arm in small}
+    return set(call.files) - left_out if left_out else set()
 
 
 def _part_of(kind: RecordKind, files: set[File]) -> RecordKind:

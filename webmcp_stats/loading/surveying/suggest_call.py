@@ -37,7 +37,7 @@ def suggest_call(
     if len(kind.made_from) > 1:
         call.notes.append("This call joins files that have different fields. Check that all of them hold runs.")
     elif kind.made_from:
-        call.notes.append("These files share no task with the others of their kind, so they may be one experiment.")
+        call.notes.append("This call leaves out files of the same kind, whose tasks suggest another experiment.")
     if kind.is_sampled:
         call.notes.append("Only a sample of the records was read, so their number may be an estimate.")
     return call
