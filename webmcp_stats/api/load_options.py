@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
-from webmcp_stats.dataset.named_parts import NAMED_PART, NamePattern
 from webmcp_stats.dataset.tables import Tables
 from webmcp_stats.errors import OptionError, check_choice
 from webmcp_stats.formats import Format
 from webmcp_stats.formats.known_formats import formats_for
 from webmcp_stats.loading.assembling.duplicates import Duplicates
-from webmcp_stats.loading.files.field_names import JOIN, LABELS, Naming, ours
 from webmcp_stats.loading.files.file import Hints
 from webmcp_stats.loading.own_files.notation import parse_path
 from webmcp_stats.loading.pipeline import LoadOptions, Sources, load_tables
@@ -41,25 +39,12 @@ def checked_options(
 
 
 def _hints_of(columns: object) -> Hints:
-    """Check `columns`, and sort its entries. An empty text is None, for the command line and study.toml."""
     columns = {} if columns is None else columns
     if not isinstance(columns, Mapping) or not all(
         isinstance(name, str) and isinstance(field, str | None) for name, field in columns.items()
     ):
         raise OptionError(f"`columns` maps our names to yours, as in {{'task': 'task_id'}}. It is {columns!r}.")
-    given = {ours(name) or name: field for name, field in columns.items()}
-    fields = {name: field for name, field in given.items() if field}
-    patterns = {name: field for name, field in fields.items() if NAMED_PART.search(field)}
-    for pattern in patterns.values():
-        NamePattern(pattern)
-    joined = {name: field for name, field in fields.items() if name in LABELS and JOIN in field}
-    plain = [
-        (name, field)
-        for name, field in fields.items()
-        if name not in patterns | joined and not name.startswith(("calls.", "turns."))
-    ]
-    naming = Naming(tuple(plain), tuple(name for name in given if name not in fields))
-    return Hints(fields, naming=naming, patterns=tuple(patterns.items()), joined=tuple(joined.items()))
+    return Hints.of_columns(columns)
 
 
 def load_fields(
