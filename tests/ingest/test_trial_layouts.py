@@ -240,3 +240,27 @@ def test_last_rows_named_like_statistics_are_not_dropped_if_runs_share_their_nam
     text = "condition,task,tokens\nmax,total,100\nold,max,100\nold,max,100\nmax,total,300\ntotal,max,100\n"
     with pytest.raises(ws.DataError, match="may sum up the other rows, or be a run"):
         ws.load(write("r.csv", text))
+
+
+def test_tasks_that_are_repeated_unevenly_but_alike_in_every_arm_form_a_grid(write):
+    rows = [
+        {"harness": arm, "exercise": f"e{task}", "tokens": 100 + 7 * task + repeat + len(arm)}
+        for arm, task in product(("pi", "kilo", "cline"), range(12))
+        for repeat in range(2 + 2 * (task % 2))
+    ]
+    assert shape(first_reading(write("runs.json", rows))) == (108, 3, 12)
+
+
+def test_a_pattern_that_matches_only_files_without_an_ending_reads_them(write, tmp_path):
+    for model in ("alpha", "beta"):
+        write(f"models/{model}", [{"model": model, "task": task, "tokens": len(task + model)} for task in TASKS])
+    assert len(ws.load(tmp_path / "models/*").runs) == 6
+    assert len(first_reading(tmp_path).runs) == 6
+
+
+@pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf"])
+def test_an_empty_file_logs_nothing(write, tmp_path, caplog, content):
+    write("runs.csv", "task,tokens\nfind,10\nbuy,20\n")
+    write("empty.txt", content)
+    assert len(first_reading(tmp_path).runs) == 2
+    assert not caplog.records

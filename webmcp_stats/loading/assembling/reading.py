@@ -72,7 +72,7 @@ def _format_of(file: File, formats: Sequence[Format]) -> Format:
             return format
     if file.kind == "archive":
         raise NotRuns("an archive: give its own path to read it")
-    if file.is_matched and (kind := file.kind_by_content()):  # the user's pattern names this ending
+    if file.is_matched and (kind := file.kind_by_content()):
         file.kind = kind
         return next((format for format in formats if format.recognises(file)), formats[-1])
     if file.suffix in ("txt", "log", "out") and file.kind_by_content() == "json":

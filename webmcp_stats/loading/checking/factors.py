@@ -145,8 +145,8 @@ def subdivides(codes: Codes, groups: Codes) -> bool:
 def crossing(arms: Codes, units: Codes) -> tuple[float, float]:
     """How well two columns form a grid: the share of its cells that hold runs, and how evenly they do.
 
-    Evenness is the share of those cells that hold their arm's usual number of runs. A factor of the design is even.
-    An outcome such as a status is not.
+    Evenness is the share of those cells that hold their arm's usual number of runs, or else the share of the units
+    that have equally many runs in every arm. A factor of the design is even. An outcome such as a status is not.
     """
     is_known = (arms >= 0) & (units >= 0)
     width, height = int(units.max()) + 1, int(arms.max()) + 1
@@ -156,7 +156,8 @@ def crossing(arms: Codes, units: Codes) -> tuple[float, float]:
     # Among many repeats, one more or less still counts as the usual number.
     tallies = (np.bincount(row, minlength=_MANY_REPEATS + 3) for row in counts)
     usual = sum(max(x[1:].max(), np.convolve(x[_MANY_REPEATS:], [1, 1, 1]).max()) for x in tallies)
-    return np.count_nonzero(counts) / counts.size, usual / np.count_nonzero(counts)
+    evenness = max(usual / np.count_nonzero(counts), np.mean((counts == counts[0]).all(axis=0)) * (height > 1))
+    return np.count_nonzero(counts) / counts.size, float(evenness)
 
 
 def slivers(groups: Codes, tasks: Codes) -> list[int]:
@@ -217,7 +218,7 @@ def _merit_as_tasks(factor: Factor, arms: Codes) -> float:
 
 
 def likely_arms(factors: Sequence[Factor], units: Codes) -> list[Factor]:
-    """The factors that may be arms, likeliest first, with one of any that label the runs alike."""
+    """The factors that may be arms, likeliest first. Of factors that group the runs alike, only one is kept."""
     return _ranked(factors, [_merit_as_arms(factor, units) for factor in factors])
 
 

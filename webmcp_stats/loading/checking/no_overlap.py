@@ -17,7 +17,7 @@ from webmcp_stats.loading.own_files.structure import Question
 
 
 def check_no_overlap(runs: LoadedRuns, drops_copies: bool) -> NDArray[np.intp]:
-    """Most of one file's runs may not be in another file too. With `drops_copies`, return such runs' positions."""
+    """Stop the load if most of a file's runs are in another file too. With `drops_copies`, return their positions."""
     matches = _runs_in_earlier_files(runs)
     if matches.empty:
         return np.array([], np.intp)

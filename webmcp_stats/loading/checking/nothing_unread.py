@@ -38,7 +38,8 @@ from webmcp_stats.wording import listed, some_of
 
 _COUNTING_ID = re.compile(r"(?i)(r|run|trial|rep)?[-_ ]?\d+")  # such ids often start again in each arm
 _NO_TASKS = "If the runs have no tasks, use columns={'task': None}."
-_NAME_THE_PARTS = "Name the parts of the path. If each is a condition, use columns={'condition': None}."
+_KEEP_THE_PATHS = "To keep these conditions from the paths, use columns={'condition': None}."
+_NAME_THE_PARTS = f"Name the parts of the path. {_KEEP_THE_PATHS}"
 
 
 class InferredCondition(Exception):
@@ -166,7 +167,7 @@ def _check_paths_are_conditions(runs: LoadedRuns, lacks_tasks: bool) -> None:
             raise Question(
                 f"The path of {runs.path(int((arms == small[0]).argmax()))} would give a condition with far fewer runs "
                 f"and tasks than another, so it may hold a pilot or a retry. Leave it out, or name the parts of the "
-                "path. If each is a condition, use columns={'condition': None}."
+                f"path. {_KEEP_THE_PATHS}"
             )
     for separator in ("/", "__", "--", "_", "-") if lacks_tasks and len(conditions) > 3 else ():
         heads, _, tails = map(set, zip(*(name.partition(separator) for name in conditions), strict=True))
@@ -192,7 +193,7 @@ def _check_no_joined_labels(runs: LoadedRuns) -> None:
 
 
 def check_file_names(runs: LoadedRuns) -> None:
-    """Files whose runs would be repeats of each other may not differ by a word in their names."""
+    """Stop the load if files whose runs would be repeats of each other differ by a word in their names."""
     if "condition" in runs.hints.naming.unfilled or len(set(words := unexplained_words(runs))) < 2:
         return
     files = pd.DataFrame({"cell": runs.groups(*CELL), "file": runs.file_of_row}).drop_duplicates()

@@ -158,8 +158,8 @@ def _check_kinds_are_alike(sources: list[Source], kinds: Kinds, log: Source | No
         if rivals:
             first, second = _records_in(paths, rivals[0], layout), _records_in(paths, layout, rivals[0])
             raise Question(
-                f"Two kinds of record could be the runs: {first} and {second}. If both are runs, use rows='runs'. "
-                "If one holds more fields of the other's runs, add it with data.join."
+                f"Two kinds of record could be the runs: {first} and {second}. To load both as runs, use "
+                "rows='runs'. If one holds more fields of the other's runs, add it with data.join."
             )
 
 

@@ -1,5 +1,6 @@
 """Read CSV and TSV: find the separator and the header, and split the rest into columns of text."""
 
+import codecs
 import csv
 import io
 import re
@@ -26,6 +27,8 @@ def decoded(content: bytes) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252, which are what editors, PowerShell and Excel write."""
     from bs4.dammit import UnicodeDammit
 
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return ""  # the library would log that it could not decode this
     # It goes by the byte-order mark, and then in this order. A statistical detector takes some UTF-8 for Windows-1252.
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
 

@@ -142,7 +142,7 @@ class File:
     is_named: bool = False
     labels: Mapping[str, str] | None = None  # from the named parts of the source's path
     named_steps: tuple[str, ...] = ()  # the names in its path that the named parts explain in full
-    is_matched: bool = field(init=False, default=False)  # whether a pattern with the file's own ending chose it
+    is_matched: bool = field(init=False, default=False)  # whether a pattern chose it, whatever its ending
     name: str = field(init=False)
     stem: str = field(init=False)
     suffix: str = field(init=False)

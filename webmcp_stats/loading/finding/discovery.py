@@ -207,6 +207,10 @@ class _Walker:
         if not matches:
             raise DataError(f"Nothing matches {shown / pattern}. Check the pattern.")
         positions = patterns.named_steps(pattern)
+        # A pattern chooses files of an unknown ending if it names that ending, or if it matches nothing else.
+        chooses_any_file = pattern[-1] not in "*}" or not any(
+            file_kind(steps[-1]) or os.path.isdir(os.path.join(folder, *steps)) for steps, _ in matches
+        )
         for parents, group in groupby(matches, lambda match: match[0][:-1]):
             parent, inside = os.path.realpath(os.path.join(folder, *parents)), place.inside(*map(_printable, parents))
             if os.path.exists(os.path.join(parent, MANIFEST)):
@@ -225,7 +229,7 @@ class _Walker:
                 elif file_kind(name) == "archive":
                     self._add_archive(Path(location), here, name, is_one_of_many=True)
                 elif location not in self._visited:
-                    self._add_file(location, here, name).is_matched = pattern[-1] not in "*}"
+                    self._add_file(location, here, name).is_matched = chooses_any_file
 
     def _walk(self, folder: str, place: _Folder) -> None:
         if folder in self._visited:

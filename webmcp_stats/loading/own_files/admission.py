@@ -113,7 +113,7 @@ def _check_not_wide(file: File, columns: Mapping[str, Values], profile: Profile)
 
 
 def check_stated_count(file: File, fields: Mapping[str, Any], count: int) -> None:
-    """The check of stated totals: a header or an object around the runs may not state more runs than the file has."""
+    """The check of stated totals: stop if a header or an object around the runs states more runs than the file has."""
     hints = file.root.hints
     name, stated = stated_count(fields)
     if stated > count and not (hints.rows or hints.is_forced or hints.is_for_join):

@@ -51,8 +51,8 @@ def _has_its_own_arms(part: Suggestion, whole: Suggestion) -> bool:
 
 def _score_alone(call: Suggestion) -> float:
     """Many records with measurements, tasks and arms score highest."""
-    if call.kind.format:
-        return 20.0 if call.size else -20.0
+    if call.kind.format:  # one or two logs may be strays among the results
+        return 20.0 if call.size > 2 else 7.0 if call.size else -20.0
     measured = call.measurements | {name for name, field in call.columns.items() if field} & MEASUREMENTS
     has_numbers = any(isinstance(value, int | float) for values in call.fields.values() for value in values[:3])
     return (

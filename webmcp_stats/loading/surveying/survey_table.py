@@ -238,7 +238,7 @@ def as_text_list(
     for number, row in zip(survey.index + 1, survey.head(most).to_dict("records"), strict=False):
         fields = [each.partition(" (")[0] if is_brief else each for each in row["fields"].split("; ")]
         facts = {
-            "Arms:": row["arms"] or "none found, so all the runs are one arm",
+            "Arms:": row["arms"] or "no field or path separates any, so all the runs are one arm",
             "Tasks:": row["tasks"] or "none found",
             "Fields:": some_of(fields, _MOST_FIELDS_SHOWN),
             "Note:": row["note"],
