@@ -99,7 +99,7 @@ def test_the_interval_of_a_significant_rate_stops_at_zero(direction):
     far, near = result.loc[0, ["difference_low", "difference_high"]].to_numpy()[::direction]
     assert result.significant[0] and direction * uncut[1] > 0
     assert far == pytest.approx(uncut[0]) and -1e-6 < direction * near < 0
-    assert "0.0 pts" in repr(result) and "the test rules out" in result.notes[0]
+    assert "0.0 pts" in repr(result) and "it ends at 0" in result.notes[0]
     ranking = ws.rank(tasks(pairs, "passed"))
     assert ranking.rank_best.tolist() == [1, 2]
 
@@ -129,7 +129,7 @@ def test_a_few_zeros_are_raised_to_the_smallest_positive_value_of_their_task():
         raised[task][arm][0] = np.concatenate(raised[task]).min()
     row, expected, columns = compare_pooled(pairs), compare_pooled(raised), ["change", "change_low", "p"]
     assert row.statistic == "geometric mean" and row[columns].tolist() == pytest.approx(expected[columns].tolist())
-    assert "2 values of 0 raised" in row.notes
+    assert "2 values were raised from 0" in row.notes
     assert row.mean_baseline == pytest.approx(each_arm(pairs, np.mean)[0].mean())
 
     runs = tasks(pairs)
@@ -229,7 +229,7 @@ def test_a_model_that_one_arm_lacks_is_counted_and_left_out(two_models):
         compared(runs, by=[]).iloc[0] for runs in (two_models[~is_lacking], two_models.query("model == 'small'"))
     )
     assert (row.change, row.p, row.mean_change) == (alone.change, alone.p, alone.mean_change)
-    assert row.n_unpaired == row.n_excluded == alone.n_baseline and "no partner of the same task and model" in row.notes
+    assert row.n_unpaired == row.n_excluded == alone.n_baseline and "no run of the same task and model" in row.notes
 
 
 def test_models_weigh_equally_however_often_each_ran(two_models):
@@ -247,7 +247,7 @@ def test_one_task_with_an_uneven_mix_of_models_is_paired_by_model():
 def test_arms_with_different_models_are_paired_by_task():
     runs = tasks(uneven_pairs(12))
     row = compared(runs.assign(model=runs.condition), by=[]).iloc[0]
-    assert row.p == compared(runs, by=[]).p[0] and "differ in their model" in row.notes
+    assert row.p == compared(runs, by=[]).p[0] and "have different models" in row.notes
 
 
 def test_an_arm_that_lacks_the_metric_is_named():
@@ -262,7 +262,7 @@ def test_the_default_cells_do_not_split_by_a_model_that_the_arms_do_not_share():
     expected = compared(runs, by="task").p.tolist()
     for models in ({"old": "a", "new": "b"}, {"old": None, "new": "b"}):
         result = compared(runs.assign(model=runs.condition.map(models)))
-        assert result.p.tolist() == expected and result.notes.str.contains("differ in their model").all()
+        assert result.p.tolist() == expected and result.notes.str.contains("have different models").all()
         assert not result.notes.str.contains("mixes").any()
     by_model = ws.compare(runs.assign(model=runs.condition), "old", "new", on="model")
     assert by_model.p.tolist() == expected

@@ -114,5 +114,5 @@ def test_weights_that_cannot_be_used_are_refused(runs):
         ws.rank(runs, weights="wieght")
     with pytest.raises(ws.OptionError, match="name of a column"):
         ws.rank(runs, weights=runs["weight"])
-    with pytest.raises(ws.OptionError, match="needs several tasks in each cell"):
+    with pytest.raises(ws.OptionError, match="needs several tasks in each row"):
         ws.compare(runs.drop(columns="task"), "old", "new", weights="weight")
