@@ -136,7 +136,7 @@ def test_a_few_zeros_are_raised_to_the_smallest_positive_value_of_their_task():
     assert ws.overall(runs, "old", "new").p[0] == pytest.approx(row.p)
     ranking = ws.rank(runs, "tokens").set_index("condition")
     assert ranking.estimate[["old", "new"]].tolist() == pytest.approx([row.estimate_baseline, row.estimate_treatment])
-    assert ranking.notes.str.contains("1 value of 0 raised").all()
+    assert ranking.notes.str.contains("1 value was raised from 0").all()
     plans = [ws.plan(tasks(each), "old", change=-0.2, by=[]).tasks_needed.tolist() for each in (pairs, raised)]
     assert plans[0] == plans[1]
     options = {"metric": "tokens", "on": "condition", "by": [], "include": "completed", "statistic": row.statistic}
