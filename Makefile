@@ -11,7 +11,7 @@ test: .venv/.installed-dev  ## The tests, the docstrings' examples and the noteb
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 quick: .venv/.installed-dev  ## The tests that need no browser, no notebook kernel and no installed wheel
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not (browser or notebook or install)"
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not (browser or notebook or install)"
 
 lint: .venv/.installed-dev  ## Style, types and the order of imports
 	$(BIN)/ruff check .
